@@ -1,0 +1,17 @@
+"""Error metrics for Polars. Importing this package registers `Expr.metrics`."""
+
+from polars_nmae.core.metric import LossMetric, Metric, column
+from polars_nmae.core.rows import Rows
+from polars_nmae.metrics import *  # noqa: F403
+from polars_nmae.metrics.catalogue import METRICS
+from polars_nmae.namespace import MetricsNamespace, actual
+
+__all__ = [
+    "METRICS",
+    "LossMetric",
+    "Metric",
+    "MetricsNamespace",
+    "Rows",
+    "actual",
+    "column",
+]

@@ -1,0 +1,1 @@
+"""Scored rows, their reducers and the `Metric` base. Imports only Polars."""

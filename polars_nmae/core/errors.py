@@ -1,0 +1,78 @@
+"""Checks of arguments, and errors that can only be raised from inside a query."""
+
+import difflib
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Real
+
+import polars as pl
+
+_MARK = "polars-nmae: "
+_NAMES_SHOWN = 12
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def unknown(kind: str, name: str, known: Collection[str]) -> str:
+    """Say that `name` is not known, with the nearest name or else the known ones."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?"
+    more = ", ..." if len(known) > _NAMES_SHOWN else ""
+    return f"unknown {kind} {name!r}; there are: {listed(list(known)[:_NAMES_SHOWN])}{more}"
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def require(holds: bool, option: str, value: object, expected: str) -> None:
+    if not holds:
+        raise ValueError(f"{option} must be {expected}, not {value!r}")
+
+
+def require_choice(option: str, value: object, choices: Collection[object]) -> None:
+    known = isinstance(value, str | bool) and value in choices
+    require(known, option, value, f"one of {listed(choices)}")
+
+
+def require_fraction(option: str, value: float, *, closed: bool = False) -> None:
+    holds = is_number(value) and (0 <= value <= 1 if closed else 0 < value < 1)
+    require(holds, option, value, "a fraction between 0 and 1 (write 0.9 for 90%)")
+
+
+def require_count(option: str, value: int) -> None:
+    holds = is_number(value) and value >= 1 and not isinstance(value, float)
+    require(holds, option, value, "a whole number of at least 1")
+
+
+def require_distinct(kind: str, names: Iterable[str], advice: str) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"two {kind} are named {name!r}; {advice}")
+        seen.add(name)
+
+
+def fail_if(condition: pl.Expr, message: str, otherwise: pl.Expr) -> pl.Expr:
+    """Stop the query with `message` where `condition` holds.
+
+    Polars has no raising expression. A strict cast of text fails with the text in its error,
+    and unlike a Python callback it keeps the query on the streaming engine.
+    """
+    return pl.when(condition).then(pl.lit(_MARK + message)).cast(pl.Float64).fill_null(otherwise)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn a `fail_if` into a ValueError that holds only its message."""
+    try:
+        yield
+    except pl.exceptions.InvalidOperationError as error:
+        if found := re.search(f'{_MARK}(.*?)"(?:, "|, …|\\])', str(error)):
+            raise ValueError(found[1]) from None
+        raise

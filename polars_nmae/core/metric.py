@@ -1,0 +1,135 @@
+"""How a metric is declared: its options, further inputs, metadata and formula."""
+
+import hashlib
+import math
+import re
+from abc import ABC, abstractmethod
+from dataclasses import MISSING, dataclass, field, fields
+from numbers import Real
+from typing import Any, ClassVar, Literal, dataclass_transform
+
+import polars as pl
+
+from polars_nmae.core.columns import Input, to_single_expr
+from polars_nmae.core.rows import Rows
+
+
+def column(*, default: Any = MISSING, kw_only: bool = False) -> Any:
+    """Declare a field of a metric as a further input, which `rows["field"]` then reads."""
+    return field(default=default, kw_only=kw_only, metadata={"column": True})
+
+
+@dataclass_transform(
+    frozen_default=True, kw_only_default=True, eq_default=False, field_specifiers=(column,)
+)
+@dataclass(frozen=True, eq=False)
+class Metric(ABC):
+    """The base of every metric. A subclass is a frozen dataclass whose fields are its options.
+
+    Examples
+    --------
+    >>> class Overshoot(pn.Metric):
+    ...     def formula(self, rows):
+    ...         return rows.mean("overshoot", rows.error.clip(lower_bound=0))
+    >>> frame = pl.DataFrame({"y": [1, 2], "pred": [4, 0]})
+    >>> frame.select(pn.actual("y").score(Overshoot(), "pred")).to_dicts()
+    [{'pred_overshoot': 1.5}]
+    """
+
+    name: ClassVar[str]
+    """What tables and files call it; by default the class name in snake case."""
+    direction: ClassVar[Literal["lower", "higher", "zero", "none"]] = "lower"
+    """Which scores are better: lower, higher, nearer to zero, or none as such."""
+    bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """The range of the score. Intervals stay inside it."""
+    carries_nan: ClassVar[bool] = False
+    """True if a NaN in any input reaches the score by arithmetic, which saves a check."""
+    inputs_add_up: ClassVar[bool] = True
+    """Whether a sum of each further input suits a sum of rows, as `sum_to` needs."""
+    equation: ClassVar[str] = ""
+    source: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+    def __post_init__(self) -> None:
+        self.check()
+        for role, value in self.inputs().items():
+            to_single_expr(value, role)
+
+    @abstractmethod
+    def formula(self, rows: Rows) -> pl.Expr:
+        """The score, from the reducers of `rows`."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise a ValueError for a wrong option."""
+
+    def inputs(self) -> dict[str, Input]:
+        """The inputs besides the actual, the prediction and the weight, by role."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if "column" in f.metadata}
+
+    def skips(self, rows: Rows) -> tuple[str, pl.Expr] | None:
+        """A name and a condition for complete rows that this metric leaves out."""
+        return None
+
+    @property
+    def label(self) -> str:
+        """The name, then each option that is required or differs from its default."""
+        words = [self.name]
+        for option in fields(self):
+            value = getattr(self, option.name)
+            is_default = not isinstance(value, pl.Expr) and value == option.default
+            if "column" not in option.metadata and not is_default:
+                words.append(option.name if value is True else describe(value))
+        return "_".join(words)
+
+    def options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(self)}
+
+    def _identity(self) -> tuple[object, ...]:
+        inputs = {role: describe(value) for role, value in self.inputs().items()}
+        return (type(self), self.label, *inputs.items())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+
+def describe(value: object) -> str:
+    """Spell an option or an input for use in a name: 2.0 is "2", and a column is its name."""
+    if isinstance(value, pl.Expr):
+        if value.meta.is_column():
+            return value.meta.output_name()
+        # Only good within one process, which is why summaries refuse computed inputs.
+        return hashlib.sha256(value.meta.serialize()).hexdigest()[:12]
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return repr(float(value)).removesuffix(".0")
+    return str(value)
+
+
+class LossMetric(Metric):
+    """A metric that grows with the mean of one loss per row.
+
+    `compare` and `worst_segments` take these, since they work on the loss.
+    """
+
+    bounds = (0.0, math.inf)
+    root: ClassVar[bool] = False
+    """Whether the score grows as the square root of the loss."""
+
+    @abstractmethod
+    def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
+        """A name for the loss, and its value for each row."""
+
+    def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:
+        """The score, from the weighted sum of the losses."""
+        mean = total_loss / rows.weight()
+        return mean.sqrt() if self.root else mean
+
+    def formula(self, rows: Rows) -> pl.Expr:
+        return self.finish(rows.sum(*self.loss(rows)), rows)

@@ -1,0 +1,88 @@
+"""Statistics that need a group's rows in order, and so cannot be merged."""
+
+import math
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.core.statistics import OfValues, Statistic
+
+# Running sums of weights carry rounding error, which must not decide a tie.
+_TIE_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(OfValues):
+    """A linearly interpolated quantile or, with weights, the averaged inverted-CDF median."""
+
+    level: float
+
+    @property
+    def mergeable(self) -> bool:
+        return False
+
+    def aggregate(self) -> pl.Expr:
+        values = self.scope.nulled(self.values)
+        if self.scope.weight is None:
+            quantile = values.quantile(self.level, "linear")
+        else:
+            below, above = (self.at(pl.lit(self.level + d * _TIE_TOLERANCE)) for d in (-1, 1))
+            quantile = (below + above) / 2
+        return pl.when(values.is_nan().any()).then(math.nan).otherwise(quantile)
+
+    def at(self, level: pl.Expr) -> pl.Expr:
+        """The least value with at least `level` of the weight at or below it."""
+        values, weights = self.scope.nulled(self.values), self.scope.row_weights()
+        reached = weights.sort_by(values).cum_sum() >= level * weights.sum()
+        return pl.when(reached).then(values.sort()).min()
+
+    def level_terms(self) -> pl.Expr:
+        """Each row's pull on the share of the weight that lies at or below the quantile."""
+        weights = self.scope.row_weights()
+        is_below = (self.values <= self.aggregate()).cast(pl.Float64)
+        share = self.scope.weighted(is_below).sum() / weights.sum()
+        return self.scope.weighted(is_below - share) / weights.sum()
+
+    def level_error(self) -> pl.Expr:
+        """The standard error of that share, for independent rows."""
+        weights = self.scope.row_weights()
+        return (self.level * (1 - self.level) * (weights * weights).sum()).sqrt() / weights.sum()
+
+    def row_terms(self) -> pl.Expr:
+        # The slope of the quantile function is read over about a 95% interval of the level.
+        low, high = (
+            (self.level + 2 * side * self.level_error()).clip(0, 1 - _TIE_TOLERANCE)
+            for side in (-1, 1)
+        )
+        return -self.level_terms() * (self.at(high) - self.at(low)) / (high - low)
+
+    def sum_of_terms(self) -> pl.Expr:
+        return pl.lit(0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class RankCorrelation(Statistic):
+    """Spearman's correlation; tied values share their mean rank."""
+
+    first: pl.Expr
+    second: pl.Expr
+
+    @property
+    def operands(self) -> tuple[pl.Expr, ...]:
+        return (self.first, self.second)
+
+    @property
+    def mergeable(self) -> bool:
+        return False
+
+    def aggregate(self) -> pl.Expr:
+        first, second = map(self.scope.nulled, self.operands)
+        return pl.corr(first, second, method="spearman")
+
+    def row_terms(self) -> pl.Expr:
+        ranks = (self.scope.nulled(values).rank() for values in self.operands)
+        u, v = ((rank - rank.mean()) / rank.std(ddof=0) for rank in ranks)
+        return ((u * v - (u * v).mean() * (u * u + v * v) / 2) / u.count()).fill_null(0.0)
+
+    def sum_of_terms(self) -> pl.Expr:
+        return pl.lit(0.0)

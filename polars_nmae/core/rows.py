@@ -1,0 +1,162 @@
+"""The inputs and reducers that a metric's formula is written with."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from polars_nmae.core.order_statistics import Quantile, RankCorrelation
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.statistics import Comoment, Count, Extreme, Statistic, Sum, total_weight
+
+ROUNDING_NOISE = 1e-6
+"""A mean of at most this share of the mean absolute value counts as zero."""
+
+
+class WeightRefusedError(ValueError):
+    """A reducer that has no agreed weighted form met a weight."""
+
+
+@dataclass
+class Findings:
+    """What running a formula showed about it."""
+
+    null_when_empty: bool = False
+    can_be_undefined: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The scored rows of one group, as a formula sees them.
+
+    Inputs are Float64 expressions. Reducers leave out incomplete rows and apply the weights.
+    Each takes `values`, computed from one row at a time, and a `name` for them: metrics that use
+    one name share one statistic, so a name must include every option that the values depend on.
+    """
+
+    scope: Scope
+    read: Callable[[Statistic], pl.Expr]
+    smooth: bool = False
+    """Leave the guards out, so that the formula can be differentiated."""
+    prefix: str = ""
+    findings: Findings = field(default_factory=Findings)
+
+    @property
+    def actual(self) -> pl.Expr:
+        """The actual values."""
+        return self["actual"]
+
+    @property
+    def pred(self) -> pl.Expr:
+        """The predictions."""
+        return self["pred"]
+
+    @property
+    def error(self) -> pl.Expr:
+        """Prediction minus actual."""
+        return self.pred - self.actual
+
+    def __getitem__(self, role: str) -> pl.Expr:
+        """A further input of the metric, by the name of its field."""
+        return self.scope.inputs[role]
+
+    def weight(self) -> pl.Expr:
+        """The total weight, or without weights the number of rows."""
+        self.findings.null_when_empty = True
+        return self.read(total_weight(self.scope)).replace(0, None)
+
+    def count(self, name: str, condition: pl.Expr) -> pl.Expr:
+        """The number of rows where `condition` holds, whatever their weights."""
+        return self.read(Count(self.scope, self._key("n", name), self.scope.among(condition)))
+
+    def sum(self, name: str, values: pl.Expr) -> pl.Expr:
+        """The weighted sum."""
+        return self.read(self._sum(name, values))
+
+    def mean(self, name: str, values: pl.Expr) -> pl.Expr:
+        """The weighted mean."""
+        return self.sum(name, values) / self.weight()
+
+    def min(self, name: str, values: pl.Expr) -> pl.Expr:
+        """The least value."""
+        return self.read(Extreme(self.scope, self._key("min", name), _floats(values), "min"))
+
+    def max(self, name: str, values: pl.Expr) -> pl.Expr:
+        """The greatest value."""
+        return self.read(Extreme(self.scope, self._key("max", name), _floats(values), "max"))
+
+    def variance(self, name: str, values: pl.Expr) -> pl.Expr:
+        """The weighted population variance."""
+        return self.covariance(name, values, name, values).clip(lower_bound=0)
+
+    def covariance(self, name: str, values: pl.Expr, other_name: str, other: pl.Expr) -> pl.Expr:
+        """The weighted population covariance."""
+        key = self._key("comoment", f"{name}_{other_name}")
+        comoment = Comoment(self.scope, key, self._sum(name, values), self._sum(other_name, other))
+        return self.read(comoment) / self.weight()
+
+    def quantile(self, name: str, values: pl.Expr, level: float) -> pl.Expr:
+        """A quantile. Only the median takes weights, and none can be stored in a summary."""
+        if level != 0.5:
+            self._refuse_weight("a quantile other than the median")
+        self.findings.null_when_empty = True
+        key = self._key(f"quantile_{level}", name)
+        return self.read(Quantile(self.scope, key, _floats(values), level))
+
+    def rank_correlation(self, name: str, values: pl.Expr, other: pl.Expr) -> pl.Expr:
+        """The correlation of ranks. It takes no weights and cannot be stored in a summary."""
+        self._refuse_weight("a rank")
+        key = self._key("rank_correlation", name)
+        return self.read(RankCorrelation(self.scope, key, values, other))
+
+    def is_constant(self, name: str, values: pl.Expr) -> pl.Expr:
+        """Whether all values are equal, which a computed variance cannot tell."""
+        return self.max(name, values) - self.min(name, values) == 0
+
+    def divide(
+        self, numerator: pl.Expr, denominator: pl.Expr, *, zero_if: pl.Expr | None = None
+    ) -> pl.Expr:
+        """Divide, giving null where the denominator is zero or `zero_if` says that it is."""
+        is_zero = denominator == 0 if zero_if is None else zero_if | (denominator == 0)
+        return self.undefined_if(is_zero & numerator.is_finite(), numerator / denominator)
+
+    def per(self, total: pl.Expr, name: str, values: pl.Expr, *, signed: bool = True) -> pl.Expr:
+        """Divide `total` by the size of the sum of `values`; null where that is rounding noise.
+
+        Pass `signed=False` for values that are never negative, to save a statistic.
+        """
+        self.findings.null_when_empty = True
+        size = self.sum(name, values).abs()
+        noise = ROUNDING_NOISE * self.sum(f"abs_{name}", values.abs()) if signed else 0.0
+        # As a difference, two infinities give NaN and so do not pass for zero.
+        return self.undefined_if((size - noise <= 0) & total.is_finite(), total / size)
+
+    def undefined_if(self, condition: pl.Expr, score: pl.Expr) -> pl.Expr:
+        """Null where `condition` holds for the group, and `score` elsewhere."""
+        self.findings.can_be_undefined = True
+        return score if self.smooth else pl.when(condition).then(None).otherwise(score)
+
+    @staticmethod
+    def in_domain(condition: pl.Expr, values: pl.Expr) -> pl.Expr:
+        """`values` for the rows where `condition` holds and NaN for the others."""
+        return pl.when(condition).then(values).otherwise(math.nan)
+
+    def with_inputs(self, prefix: str, inputs: Mapping[str, pl.Expr]) -> "Rows":
+        """The same rows with other inputs, whose statistics are named with `prefix`."""
+        scope = replace(self.scope, inputs={**self.scope.inputs, **inputs})
+        return replace(self, scope=scope, prefix=prefix)
+
+    def _key(self, reducer: str, name: str) -> str:
+        return f"{reducer}_{self.prefix}{name}"
+
+    def _sum(self, name: str, values: pl.Expr) -> Sum:
+        return Sum(self.scope, self._key("sum", name), _floats(values))
+
+    def _refuse_weight(self, what: str) -> None:
+        if self.scope.weight is not None:
+            raise WeightRefusedError(f"{what} has no agreed weighted form")
+
+
+def _floats(values: pl.Expr) -> pl.Expr:
+    return values.cast(pl.Float64)

@@ -1,0 +1,61 @@
+"""Which rows a metric scores, and with what weight."""
+
+import operator
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import polars as pl
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A metric's Float64 inputs by role ("actual", "pred", "weight", ...) and its row mask."""
+
+    inputs: Mapping[str, pl.Expr]
+    scored: pl.Expr | None
+    """True for the rows that count; None where all are known to."""
+    suffix: str = ""
+    """Ends the name of each statistic, to keep apart those taken over other rows."""
+    weight_name: str = "weight"
+
+    @classmethod
+    def of_complete_rows(
+        cls,
+        inputs: Mapping[str, pl.Expr],
+        *,
+        never_null: Collection[str] = (),
+        suffix: str = "",
+        weight_name: str = "weight",
+    ) -> "Scope":
+        tests = [value.is_not_null() for role, value in inputs.items() if role not in never_null]
+        if "weight" in inputs:
+            tests.append(inputs["weight"] != 0)
+        return cls(inputs, reduce(operator.and_, tests) if tests else None, suffix, weight_name)
+
+    def without(self, name: str, skipped: pl.Expr) -> "Scope":
+        return replace(self, scored=self.among(~skipped), suffix=f"{self.suffix}[skip={name}]")
+
+    @property
+    def weight(self) -> pl.Expr | None:
+        return self.inputs.get("weight")
+
+    def among(self, condition: pl.Expr) -> pl.Expr:
+        return condition if self.scored is None else self.scored & condition
+
+    def nulled(self, values: pl.Expr) -> pl.Expr:
+        return values if self.scored is None else pl.when(self.scored).then(values)
+
+    def zeroed(self, values: pl.Expr) -> pl.Expr:
+        # Polars adds zeros up faster than it steps over nulls.
+        return values if self.scored is None else pl.when(self.scored).then(values).otherwise(0.0)
+
+    def weighted(self, values: pl.Expr) -> pl.Expr:
+        """Each row's term of a weighted sum."""
+        return self.zeroed(values if self.weight is None else values * self.weight)
+
+    def row_weights(self) -> pl.Expr:
+        if self.weight is not None:
+            return self.zeroed(self.weight)
+        scored = self.inputs["actual"].is_not_null() if self.scored is None else self.scored
+        return scored.cast(pl.Float64)

@@ -1,0 +1,111 @@
+"""Running a formula: on the rows themselves, or on columns of statistics."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.core.metric import Metric, describe
+from polars_nmae.core.rows import Findings, Rows, WeightRefusedError
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.statistics import Statistic, total_weight
+
+
+def inputs_suffix(metric: Metric) -> str:
+    """Metrics with the same further inputs have the same complete rows, and so this suffix."""
+    return "".join(f"[{role}={describe(value)}]" for role, value in metric.inputs().items())
+
+
+def narrowed(metric: Metric, complete: Scope) -> Scope:
+    """The complete rows, less those that the metric skips."""
+    skipped = metric.skips(Rows(complete, _column_of))
+    return complete if skipped is None else complete.without(*skipped)
+
+
+def placeholder_scope(metric: Metric, *, weighted: bool) -> Scope:
+    """A scope with no data behind it: enough to name statistics and to score from them."""
+    roles = ["actual", "pred", *metric.inputs(), *(["weight"] if weighted else [])]
+    inputs = {role: pl.col(role) for role in roles}
+    return narrowed(metric, Scope.of_complete_rows(inputs, suffix=inputs_suffix(metric)))
+
+
+def score(metric: Metric, rows: Rows) -> pl.Expr:
+    """The formula, under the rules that hold for every metric."""
+    scope = rows.scope
+    try:
+        value = metric.formula(rows).cast(pl.Float64)
+    except WeightRefusedError as reason:
+        raise ValueError(f"{metric.label} takes no weight: {reason}") from None
+    if not metric.carries_nan:
+        has_nan = pl.any_horizontal(values.is_nan() for values in scope.inputs.values())
+        value = pl.when(rows.count("nan", has_nan) > 0).then(math.nan).otherwise(value)
+    if scope.weight is not None or not rows.findings.null_when_empty:
+        weight = rows.read(total_weight(scope))
+        if scope.weight is not None:
+            value = pl.when(weight.is_nan()).then(math.nan).otherwise(value)
+        value = pl.when(weight != 0).then(value)
+    return value
+
+
+def score_rows(metric: Metric, scope: Scope) -> pl.Expr:
+    """One aggregation that scores the rows of any Polars context."""
+    return score(metric, Rows(scope, lambda statistic: statistic.aggregate()))
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A metric's statistics, and its score as an expression on their columns."""
+
+    metric: Metric
+    scope: Scope
+    statistics: dict[str, Statistic]
+    score: pl.Expr
+    findings: Findings
+
+    @classmethod
+    def of(cls, metric: Metric, scope: Scope) -> "Trace":
+        found: list[Statistic] = []
+
+        def record(statistic: Statistic) -> pl.Expr:
+            found.extend((statistic, *statistic.companions))
+            return statistic.column
+
+        rows = Rows(scope, record)
+        value = score(metric, rows)
+        return cls(metric, scope, by_name(found), value, rows.findings)
+
+    @property
+    def mergeable(self) -> bool:
+        return all(statistic.mergeable for statistic in self.statistics.values())
+
+    def smooth(self, read: Callable[[Statistic], pl.Expr] | None = None) -> pl.Expr:
+        """The formula without its guards, reading each statistic through `read`."""
+        return self.metric.formula(Rows(self.scope, read or _column_of, smooth=True))
+
+    def moved(self, name: str, value: pl.Expr) -> pl.Expr:
+        """The smooth formula with one statistic set to `value`."""
+        return self.smooth(lambda s: value if s.name == name else s.column)
+
+    def drivers(self) -> list[Statistic]:
+        """The statistics that set the score, without the total weight and those in guards."""
+        names = set(self.smooth().meta.root_names()) - {total_weight(self.scope).name}
+        return [statistic for name, statistic in self.statistics.items() if name in names]
+
+
+def by_name(statistics: Iterable[Statistic]) -> dict[str, Statistic]:
+    """Keep one statistic of each name, and make sure that a name means one thing."""
+    distinct: dict[str, Statistic] = {}
+    for statistic in statistics:
+        kept = distinct.setdefault(statistic.name, statistic)
+        pairs = zip(kept.operands, statistic.operands, strict=True)
+        if kept is not statistic and not all(one.meta.eq(other) for one, other in pairs):
+            raise ValueError(
+                f"two different statistics are named {statistic.name!r}; in your metric, give "
+                "the values a name of their own that includes each option they depend on"
+            )
+    return distinct
+
+
+def _column_of(statistic: Statistic) -> pl.Expr:
+    return statistic.column

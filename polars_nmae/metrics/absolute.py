@@ -1,0 +1,105 @@
+"""Metrics of the absolute error."""
+
+import math
+
+import polars as pl
+
+from polars_nmae.core.errors import is_number, require, require_choice, require_fraction
+from polars_nmae.core.metric import LossMetric, Metric, describe
+from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.normalizers import Normalized, normalize
+
+__all__ = ["MAE", "NMAE", "WAPE", "ErrorQuantile", "MaxError", "MedAE", "Within"]
+
+
+class MAE(LossMetric):
+    """Mean absolute error: how far off a prediction is on average, in the unit of the data."""
+
+    equation = "mean(|e|)"
+    source = "scikit-learn `mean_absolute_error`"
+    carries_nan = True
+
+    def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
+        return "abs_error", rows.error.abs()
+
+
+class NMAE(Normalized, MAE):
+    """Normalized MAE: the mean absolute error as a fraction of the size of the actuals."""
+
+    equation = "mae / normalizer"
+    source = "defined here"
+
+    def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:
+        return normalize(total_loss, rows, self.normalizer)
+
+
+class WAPE(MAE):
+    """Weighted absolute percentage error: all absolute error as a fraction of all volume."""
+
+    equation = "sum(|e|) / sum(|y|)"
+    source = "utilsforecast `nd`"
+
+    def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:
+        return normalize(total_loss, rows, "mean_abs")
+
+
+class _AbsoluteErrorOrder(Metric):
+    bounds = (0.0, math.inf)
+    carries_nan = True
+
+
+class MedAE(_AbsoluteErrorOrder):
+    """Median absolute error: half of the predictions are closer than this."""
+
+    name = "medae"
+    equation = "median(|e|)"
+    source = "scikit-learn `median_absolute_error`"
+
+    def formula(self, rows: Rows) -> pl.Expr:
+        return rows.quantile("abs_error", rows.error.abs(), 0.5)
+
+
+class MaxError(_AbsoluteErrorOrder):
+    """Maximum error: the largest absolute error of any row."""
+
+    equation = "max(|e|)"
+    source = "scikit-learn `max_error`"
+
+    def formula(self, rows: Rows) -> pl.Expr:
+        return rows.max("abs_error", rows.error.abs())
+
+
+class ErrorQuantile(_AbsoluteErrorOrder):
+    """Error quantile: the absolute error that the given share of the rows stays within."""
+
+    equation = "quantile(|e|)"
+    source = "defined here"
+    quantile: float
+
+    def check(self) -> None:
+        require_fraction("quantile", self.quantile, closed=True)
+
+    def formula(self, rows: Rows) -> pl.Expr:
+        return rows.quantile("abs_error", rows.error.abs(), float(self.quantile))
+
+
+class Within(Metric):
+    """Hit rate: the share of predictions that are within a tolerance of the actual."""
+
+    equation = "mean(|e| ≤ tolerance), or ≤ tolerance × |y| if relative"
+    source = "defined here"
+    direction = "higher"
+    bounds = (0.0, 1.0)
+    tolerance: float
+    relative: bool = False
+
+    def check(self) -> None:
+        holds = is_number(self.tolerance) and self.tolerance >= 0
+        require(holds, "tolerance", self.tolerance, "a number that is zero or more")
+        require_choice("relative", self.relative, (False, True))
+
+    def formula(self, rows: Rows) -> pl.Expr:
+        allowed = self.tolerance * rows.actual.abs() if self.relative else self.tolerance
+        name = f"within_{describe(self.tolerance)}{'_relative' if self.relative else ''}"
+        # As a difference, an infinite error is not within a share of an infinite actual.
+        return rows.mean(name, rows.error.abs() - allowed <= 0)

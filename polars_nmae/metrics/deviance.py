@@ -1,0 +1,38 @@
+"""Deviances, which suit counts, amounts and other skewed targets."""
+
+import polars as pl
+
+from polars_nmae.core.errors import is_number, require
+from polars_nmae.core.metric import LossMetric, describe
+from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.squared import MSE
+
+__all__ = ["TweedieDeviance"]
+
+
+class TweedieDeviance(LossMetric):
+    """Mean Tweedie deviance: squared error at power 0, Poisson at 1 and gamma at 2."""
+
+    equation = "mean(2 × (y^(2−k) / ((1−k)(2−k)) − y × p^(1−k) / (1−k) + p^(2−k) / (2−k)))"
+    source = "scikit-learn `mean_tweedie_deviance`"
+    carries_nan = True
+    power: float
+
+    def check(self) -> None:
+        holds = is_number(self.power) and not 0 < self.power < 1
+        require(holds, "power", self.power, "at most 0 or at least 1 (1 is Poisson, 2 is gamma)")
+
+    def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
+        y, p, k = rows.actual, rows.pred, float(self.power)
+        if k == 0:
+            return MSE().loss(rows)
+        if k == 1:
+            half = pl.when(y == 0).then(p).otherwise(y * (y / p).log() + (p - y))
+        elif k == 2:
+            half = y / p - (y / p).log() - 1
+        else:
+            from_actual = y.clip(lower_bound=0).pow(2 - k) / ((1 - k) * (2 - k))
+            half = from_actual + p.pow(1 - k) * (p / (2 - k) - y / (1 - k))
+        valid = p > 0 if k < 0 else (p > 0) & (y >= 0 if k < 2 else y > 0)
+        # Rounding can take an exact prediction's deviance just below zero.
+        return f"tweedie_{describe(k)}", rows.in_domain(valid, 2 * half.clip(lower_bound=0))

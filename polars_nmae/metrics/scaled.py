@@ -1,0 +1,64 @@
+"""Metrics that set the error against a benchmark's."""
+
+import polars as pl
+
+from polars_nmae.core.columns import Input
+from polars_nmae.core.metric import LossMetric, column
+from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.absolute import MAE
+from polars_nmae.metrics.squared import squared
+
+__all__ = ["MASE", "MSSE", "RMAE", "RMSSE"]
+
+MASE_SCALE = "mase_scale"
+MSSE_SCALE = "msse_scale"
+
+
+class _Scaled(LossMetric):
+    carries_nan = True
+    inputs_add_up = False
+
+    def skips(self, rows: Rows) -> tuple[str, pl.Expr]:
+        return "zero_scale", rows["scale"] == 0
+
+
+class MASE(_Scaled):
+    """Mean absolute scaled error: below 1 beats the seasonal naive forecast on past data."""
+
+    equation = "mean(|e| / scale)"
+    source = "the M4 competition"
+    scale: Input = column(default=MASE_SCALE, kw_only=True)
+
+    def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
+        return "scaled_abs_error", (rows.error / rows["scale"]).abs()
+
+
+class MSSE(_Scaled):
+    """Mean squared scaled error: squared error against the seasonal naive forecast's."""
+
+    equation = "mean(e² / scale)"
+    source = "utilsforecast `msse`"
+    scale: Input = column(default=MSSE_SCALE, kw_only=True)
+
+    def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
+        return "scaled_squared_error", squared(rows.error) / rows["scale"].abs()
+
+
+class RMSSE(MSSE):
+    """Root mean squared scaled error: below 1 beats the seasonal naive forecast on past data."""
+
+    equation = "√msse"
+    source = "utilsforecast `rmsse`"
+    root = True
+
+
+class RMAE(MAE):
+    """Relative MAE: the mean absolute error over a baseline's; below 1 beats the baseline."""
+
+    equation = "mae / mae of the baseline"
+    source = "utilsforecast `rmae`"
+    baseline: Input = column(kw_only=True)
+
+    def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:
+        baseline_loss = (rows["baseline"] - rows.actual).abs()
+        return rows.per(total_loss, "abs_baseline_error", baseline_loss, signed=False)

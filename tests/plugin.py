@@ -1,0 +1,26 @@
+"""Settings for the tests and for the examples in docstrings and docs."""
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+import polars_nmae as pn
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=400)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _docstring_names(request, doctest_namespace):
+    """Docstrings may assume the two imports; pages of the manual must make their own."""
+    doctest_namespace.clear()
+    if request.node.path.suffix == ".py":
+        doctest_namespace.update(pl=pl, pn=pn)

@@ -1,0 +1,330 @@
+"""The definition of every metric, in plain Python. Imports neither Polars nor the package.
+
+A row is a dict with "y" (actual), "p" (prediction), "w" (weight) and any further inputs.
+`score` applies the rules common to all metrics; each function below it sees only complete,
+finite rows and returns None where the metric is undefined.
+"""
+
+import math
+from fractions import Fraction
+
+NAN = math.nan
+
+
+def score(name, rows, weighted=False, **options):
+    rows = [row if weighted else {**row, "w": 1} for row in rows]
+    rows = [row for row in rows if None not in row.values() and row["w"] != 0]
+    if options.get("zeros") == "skip":
+        rows = [row for row in rows if row["y"] != 0]
+    rows = [row for row in rows if row.get("scale") != 0]
+    if not rows:
+        return None
+    if any(math.isnan(value) for row in rows for value in row.values()):
+        return NAN
+    if any(row["w"] < 0 for row in rows):
+        raise ValueError("negative weight")
+    rows = [{**row, "e": row["p"] - row["y"], "weighted": weighted} for row in rows]
+    return globals()[name](rows, **options)
+
+
+# Reducers
+
+
+def total(rows, value):
+    return math.fsum(row["w"] * value(row) for row in rows)
+
+
+def mean(rows, value):
+    return total(rows, value) / total(rows, lambda row: 1)
+
+
+def covariance(rows, a, b):
+    """In exact arithmetic, so that it is right far from zero too."""
+    cells = [(Fraction(row["w"]), Fraction(row[a]), Fraction(row[b])) for row in rows]
+    weight = sum(w for w, _, _ in cells)
+    mean_a = sum(w * x for w, x, _ in cells) / weight
+    mean_b = sum(w * z for w, _, z in cells) / weight
+    return float(sum(w * (x - mean_a) * (z - mean_b) for w, x, z in cells) / weight)
+
+
+def variance(rows, a):
+    return covariance(rows, a, a)
+
+
+def quantile_of(rows, value, level):
+    ordered = sorted((value(row), Fraction(row["w"])) for row in rows)
+    if rows[0]["weighted"]:
+        half, running = sum(w for _, w in ordered) / 2, 0
+        for index, (x, w) in enumerate(ordered):
+            running += w
+            if running >= half:
+                return x if running > half else (x + ordered[index + 1][0]) / 2
+    position = level * (len(rows) - 1)
+    below, above = ordered[math.floor(position)][0], ordered[math.ceil(position)][0]
+    return below + (above - below) * (position - math.floor(position))
+
+
+def size_of_mean(rows, key):
+    size = abs(mean(rows, lambda row: row[key]))
+    return size if size > 1e-6 * mean(rows, lambda row: abs(row[key])) else 0
+
+
+def over(numerator, denominator):
+    if math.isnan(numerator):
+        return NAN
+    return numerator / denominator if denominator else None
+
+
+def normalizer_of(rows, normalizer):
+    actuals = [row["y"] for row in rows]
+
+    def at(level):
+        return quantile_of(rows, lambda row: row["y"], level)
+
+    match normalizer:
+        case "mean":
+            return size_of_mean(rows, "y")
+        case "mean_abs":
+            return mean(rows, lambda row: abs(row["y"]))
+        case "range":
+            return max(actuals) - min(actuals)
+        case "std":
+            return math.sqrt(variance(rows, "y"))
+        case "iqr":
+            return at(0.75) - at(0.25)
+        case "median":
+            return abs(at(0.5))
+        case "max":
+            return max(map(abs, actuals))
+        case "column":
+            return size_of_mean(rows, "normalizer")
+    return normalizer
+
+
+# Absolute
+
+
+def mae(rows):
+    return mean(rows, lambda row: abs(row["e"]))
+
+
+def nmae(rows, normalizer="mean"):
+    return over(mae(rows), normalizer_of(rows, normalizer))
+
+
+def wape(rows):
+    return over(total(rows, lambda row: abs(row["e"])), total(rows, lambda row: abs(row["y"])))
+
+
+def error_quantile(rows, quantile):
+    return quantile_of(rows, lambda row: abs(row["e"]), quantile)
+
+
+def medae(rows):
+    return error_quantile(rows, 0.5)
+
+
+def max_error(rows):
+    return max(abs(row["e"]) for row in rows)
+
+
+def within(rows, tolerance, relative=False):
+    return mean(rows, lambda row: abs(row["e"]) <= tolerance * (abs(row["y"]) if relative else 1))
+
+
+# Squared and robust
+
+
+def mse(rows):
+    return mean(rows, lambda row: row["e"] ** 2)
+
+
+def rmse(rows):
+    return math.sqrt(mse(rows))
+
+
+def nrmse(rows, normalizer="mean"):
+    return over(rmse(rows), normalizer_of(rows, normalizer))
+
+
+def r2(rows):
+    return 1 - mse(rows) / variance(rows, "y") if variance(rows, "y") else None
+
+
+def explained_variance(rows):
+    return 1 - variance(rows, "e") / variance(rows, "y") if variance(rows, "y") else None
+
+
+def msle(rows):
+    if any(row["y"] < 0 or row["p"] < 0 for row in rows):
+        return NAN
+    return mean(rows, lambda row: (math.log1p(row["p"]) - math.log1p(row["y"])) ** 2)
+
+
+def rmsle(rows):
+    return math.sqrt(msle(rows))
+
+
+def huber(rows, delta=1.0):
+    def loss(size):
+        return size**2 / 2 if size <= delta else delta * (size - delta / 2)
+
+    return mean(rows, lambda row: loss(abs(row["e"])))
+
+
+def log_cosh(rows):
+    return mean(rows, lambda row: math.log(math.cosh(row["e"])))
+
+
+# Signed
+
+
+def bias(rows):
+    return mean(rows, lambda row: row["e"])
+
+
+def nbias(rows, normalizer="mean"):
+    return over(bias(rows), normalizer_of(rows, normalizer))
+
+
+def total_error(rows):
+    return total(rows, lambda row: row["e"])
+
+
+# Percentage
+
+
+def relative_error(row):
+    return row["e"] / abs(row["y"]) if row["e"] else 0
+
+
+def misses_a_zero(rows):
+    return any(row["y"] == 0 and row["e"] != 0 for row in rows)
+
+
+def mape(rows, zeros="null"):
+    return None if misses_a_zero(rows) else mean(rows, lambda row: abs(relative_error(row)))
+
+
+def mdape(rows, zeros="null"):
+    if misses_a_zero(rows):
+        return None
+    return quantile_of(rows, lambda row: abs(relative_error(row)), 0.5)
+
+
+def mpe(rows, zeros="null"):
+    return None if misses_a_zero(rows) else mean(rows, relative_error)
+
+
+def smape(rows):
+    return mean(rows, lambda r: 2 * abs(r["e"]) / (abs(r["y"]) + abs(r["p"])) if r["e"] else 0)
+
+
+def maape(rows):
+    return mean(rows, lambda row: math.atan2(abs(row["e"]), abs(row["y"])))
+
+
+# Scaled and relative
+
+
+def mase(rows):
+    return mean(rows, lambda row: abs(row["e"]) / abs(row["scale"]))
+
+
+def msse(rows):
+    return mean(rows, lambda row: row["e"] ** 2 / abs(row["scale"]))
+
+
+def rmsse(rows):
+    return math.sqrt(msse(rows))
+
+
+def rmae(rows):
+    return over(mae(rows), mean(rows, lambda row: abs(row["baseline"] - row["y"])))
+
+
+# Agreement
+
+
+def pearson(rows):
+    return over(covariance(rows, "y", "p"), math.sqrt(variance(rows, "y") * variance(rows, "p")))
+
+
+def spearman(rows):
+    def rank(row, key):
+        values = [other[key] for other in rows]
+        return sum(value < row[key] for value in values) + (values.count(row[key]) + 1) / 2
+
+    return pearson([{"y": rank(row, "y"), "p": rank(row, "p"), "w": 1} for row in rows])
+
+
+def ccc(rows):
+    spread = variance(rows, "y") + variance(rows, "p") + bias(rows) ** 2
+    return over(2 * covariance(rows, "y", "p"), spread)
+
+
+def kge(rows):
+    if pearson(rows) is None or not size_of_mean(rows, "y"):
+        return None
+    spread_ratio = math.sqrt(variance(rows, "p") / variance(rows, "y"))
+    mean_ratio = mean(rows, lambda row: row["p"]) / mean(rows, lambda row: row["y"])
+    return 1 - math.hypot(pearson(rows) - 1, spread_ratio - 1, mean_ratio - 1)
+
+
+# Deviance
+
+
+def tweedie_deviance(rows, power):
+    def deviance(y, p):
+        if power == 0:
+            return (y - p) ** 2
+        if p <= 0 or (power >= 1 and y < 0) or (power >= 2 and y == 0):
+            return NAN
+        if power == 1:
+            return 2 * ((y * math.log(y / p) if y else 0) - y + p)
+        if power == 2:
+            return 2 * (math.log(p / y) + y / p - 1)
+        a, b = 1 - power, 2 - power
+        return 2 * (max(y, 0) ** b / (a * b) - y * p**a / a + p**b / b)
+
+    return mean(rows, lambda row: deviance(row["y"], row["p"]))
+
+
+# Quantiles and intervals
+
+
+def pinball(rows, quantile, key="p"):
+    def loss(shortfall):
+        return max(quantile * shortfall, (quantile - 1) * shortfall)
+
+    return mean(rows, lambda row: loss(row["y"] - row[key]))
+
+
+def over_intervals(rows, value):
+    if any(row["lower"] > row["upper"] for row in rows):
+        return NAN
+    return mean(rows, lambda row: value(row["y"], row["lower"], row["upper"]))
+
+
+def coverage(rows):
+    return over_intervals(rows, lambda y, lower, upper: lower <= y <= upper)
+
+
+def interval_width(rows):
+    return over_intervals(rows, lambda y, lower, upper: upper - lower)
+
+
+def interval_score(rows, level):
+    def loss(y, lower, upper):
+        return upper - lower + 2 / (1 - level) * max(lower - y, 0, y - upper)
+
+    return over_intervals(rows, loss)
+
+
+def crps(rows, quantiles):
+    """Rows hold the forecast of quantile 0.1 under "q0.1"."""
+    return 2 * math.fsum(pinball(rows, q, f"q{q}") for q in quantiles) / len(quantiles)
+
+
+def scaled_crps(rows, quantiles):
+    return over(crps(rows, quantiles), mean(rows, lambda row: abs(row["y"])))

@@ -5,6 +5,8 @@ from polars_nmae.core.rows import Rows
 from polars_nmae.metrics import *  # noqa: F403
 from polars_nmae.metrics.catalogue import METRICS
 from polars_nmae.namespace import MetricsNamespace, actual
+from polars_nmae.tables.evaluate import evaluate
+from polars_nmae.tables.history import History
 
 __all__ = [
     "METRICS",
@@ -14,4 +16,6 @@ __all__ = [
     "Rows",
     "actual",
     "column",
+    "evaluate",
+    "History",
 ]

@@ -138,3 +138,9 @@ def sample(height=400, seed=0):
 
 def physical_plan(query):
     return query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
+
+
+def segment_rows(frame, row):
+    """The rows behind one row of a table whose keys are among g and h."""
+    keys = [key for key in "gh" if key in row and key in row.get("grouping", "g, h").split(", ")]
+    return frame.filter(True, *(pl.col(key).eq_missing(row[key]) for key in keys))

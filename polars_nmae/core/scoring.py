@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -87,6 +88,7 @@ class Trace:
         """The smooth formula with one statistic set to `value`."""
         return self.smooth(lambda s: value if s.name == name else s.column)
 
+    @cached_property
     def drivers(self) -> list[Statistic]:
         """The statistics that set the score, without the total weight and those in guards."""
         names = set(self.smooth().meta.root_names()) - {total_weight(self.scope).name}

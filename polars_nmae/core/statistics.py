@@ -39,6 +39,16 @@ class Statistic(ABC):
         return True
 
     @property
+    def in_cells(self) -> bool:
+        """False for a mergeable statistic that only comes to be in `merge_clusters`."""
+        return True
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether it is near enough a sum over rows to have a standard error."""
+        return True
+
+    @property
     def companions(self) -> tuple["Statistic", ...]:
         """Other statistics that `merge` reads."""
         return ()
@@ -59,9 +69,9 @@ class Statistic(ABC):
         """What each part of a group adds to it."""
         return self.column
 
-    def row_terms(self) -> pl.Expr | None:
-        """What each row adds to it, to first order. Without this it has no standard error."""
-        return None
+    def row_terms(self) -> pl.Expr:
+        """What each row adds to it, to first order."""
+        raise NotImplementedError
 
     def sum_of_terms(self) -> pl.Expr:
         return self.column
@@ -141,6 +151,10 @@ class Extreme(OfValues):
     """The least or greatest value; NaN if there is one."""
 
     side: Literal["min", "max"]
+
+    @property
+    def has_terms(self) -> bool:
+        return False
 
     def aggregate(self) -> pl.Expr:
         return self._of(self.scope.nulled(self.values))

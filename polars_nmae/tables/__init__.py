@@ -1,0 +1,1 @@
+"""Tables of scores: from rows to statistics to segments."""

@@ -2,20 +2,30 @@
 
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
+from polars_nmae.inference.compare import compare
+from polars_nmae.inference.worst import worst_segments
 from polars_nmae.metrics import *  # noqa: F403
 from polars_nmae.metrics.catalogue import METRICS
 from polars_nmae.namespace import MetricsNamespace, actual
+from polars_nmae.summaries.reading import read_summary
+from polars_nmae.summaries.summary import Summary, merge, summarize
 from polars_nmae.tables.evaluate import evaluate
 from polars_nmae.tables.history import History
 
 __all__ = [
     "METRICS",
+    "History",
     "LossMetric",
     "Metric",
     "MetricsNamespace",
     "Rows",
+    "Summary",
     "actual",
     "column",
+    "compare",
     "evaluate",
-    "History",
+    "merge",
+    "read_summary",
+    "summarize",
+    "worst_segments",
 ]

@@ -1,6 +1,5 @@
 """The statistics that formulas are made of: how each is taken from rows, and merged."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +10,7 @@ from polars_nmae.core.scope import Scope
 
 
 @dataclass(frozen=True, eq=False)
-class Statistic(ABC):
+class Statistic:
     """One number per group of rows.
 
     In tables it is a column called `name`. Summary files store that column, so a name may never
@@ -53,9 +52,9 @@ class Statistic(ABC):
         """Other statistics that `merge` reads."""
         return ()
 
-    @abstractmethod
     def aggregate(self) -> pl.Expr:
         """Take it from the rows of a group."""
+        raise NotImplementedError
 
     def merge(self) -> pl.Expr:
         """Take it from its column, which holds its value for each part of a group."""

@@ -48,6 +48,11 @@ def as_list(columns: Columns | Input | None) -> list[Input]:
     return list(columns)
 
 
+def plain_names(columns: Columns | None) -> set[str]:
+    exprs = [to_expr(value, "a key") for value in as_list(columns)]
+    return {expr.meta.output_name() for expr in exprs if expr.meta.is_column()}
+
+
 def columns_read(
     preds: list[Input], others: Iterable[Input], metrics: Iterable[Metric]
 ) -> set[str] | None:

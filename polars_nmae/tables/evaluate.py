@@ -113,9 +113,7 @@ def evaluate(
     labelled = labelled_metrics(metrics)
     require_interval_options(ci, cluster)
     if ci is not None:
-        cluster = default_cluster(
-            cluster, history, sum_to if average_over is None else average_over
-        )
+        cluster = default_cluster(cluster, history, sum_to, average_over)
     request = Request.of_rows(
         data,
         actual,

@@ -88,6 +88,10 @@ class History:
         """
         return self._deferred(list(SCALES))
 
+    def settings(self) -> dict[str, Any]:
+        """What shapes the scales besides the data, which a summary records."""
+        return {"season": self.season.length, "leading_zeros": self.leading_zeros}
+
     def join_scales(
         self, data: pl.LazyFrame, selected: list[pl.Expr], scales: list[str], resolver: Resolver
     ) -> pl.LazyFrame:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, starmap
 
 import polars as pl
 
@@ -11,7 +11,8 @@ from polars_nmae.core.order_statistics import Quantile
 from polars_nmae.core.scoring import Trace
 from polars_nmae.core.statistics import Statistic, total_weight
 from polars_nmae.tables.scores import Score
-from polars_nmae.tables.units import Units, critical_value
+from polars_nmae.tables.student import critical_value
+from polars_nmae.tables.units import Units
 
 _SIDES = {"low": -1, "high": 1}
 # The step of the numerical derivative, as a share of how much a statistic varies.
@@ -31,9 +32,12 @@ class Estimate(Score):
         if quantile := _sole_quantile(drivers):
             yield from (self._quantile_bound(quantile, side) for side in _SIDES)
         elif self._has_standard_error(drivers):
-            for pair in combinations_with_replacement([*drivers, total_weight(trace.scope)], 2):
-                if (product := self.units.product(*pair)).known_factor() is None:
-                    yield product
+            pairs = combinations_with_replacement([*drivers, total_weight(trace.scope)], 2)
+            products = [
+                *starmap(self.units.product, pairs),
+                self.units.squared_weights(trace.scope),
+            ]
+            yield from (product for product in products if product.known_factor() is None)
 
     def steps(self, trace: Trace) -> list[dict[str, pl.Expr]]:
         drivers = trace.drivers

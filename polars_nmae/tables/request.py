@@ -9,7 +9,7 @@ import polars as pl
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import listed
 from polars_nmae.core.metric import Metric
-from polars_nmae.tables.arguments import Columns, as_list
+from polars_nmae.tables.arguments import Columns, as_list, plain_names
 from polars_nmae.tables.binding import Keys, bind
 from polars_nmae.tables.grouping import Grouping, Subtotals
 from polars_nmae.tables.history import History
@@ -35,13 +35,13 @@ class Request:
         metrics: Sequence[Metric],
         *,
         by: Columns | None,
-        subtotals: Subtotals,
         weight: Input | None,
-        common_rows: bool,
         sum_to: Columns | None,
         average_over: Columns | None,
         history: History | None,
         cluster: Columns | None,
+        subtotals: Subtotals = None,
+        common_rows: bool = False,
     ) -> "Request":
         units = {"sum_to": sum_to, "average_over": average_over, "cluster": cluster}
         panel, keys = bind(
@@ -81,10 +81,14 @@ class Request:
 
 
 def default_cluster(
-    cluster: Columns | None, history: History | None, regrouped: Columns | None
+    cluster: Columns | None,
+    history: History | None,
+    sum_to: Columns | None,
+    average_over: Columns | None,
 ) -> Columns | None:
-    """A history's series, unless `regrouped` (summed or averaged) groups mix several."""
-    if cluster is not None or not isinstance(history, History):
+    """A history's series, unless summed or averaged groups mix several of them."""
+    if cluster is not None or not isinstance(history, History) or not history.series:
         return cluster
-    names = {key for key in as_list(regrouped) if isinstance(key, str)}
-    return history.series if not as_list(regrouped) or names >= set(history.series) else None
+    groups = average_over if as_list(average_over) else sum_to
+    mixes_series = as_list(groups) and not plain_names(groups) >= set(history.series)
+    return None if mixes_series else history.series

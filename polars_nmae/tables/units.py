@@ -1,8 +1,7 @@
 """The independent units behind a standard error, and sums of products over them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -22,16 +21,29 @@ class Units:
 
     def product(self, first: Statistic, second: Statistic) -> "Product":
         first, second = sorted((first, second), key=lambda statistic: statistic.key)
-        return Product(first.scope, f"{first.key} * {second.key}", first, second, self)
+        return Product(
+            first.scope, f"{first.key} * {second.key} / {self.horizon}", first, second, self
+        )
 
     def product_of_rows(self, first: pl.Expr, second: pl.Expr) -> pl.Expr:
         """The sum over units of the product of two values' unit totals."""
-        return (first * (second.sum().over(self.cluster) if self.cluster else second)).sum()
+        return (self._unit_totals(first) * self._unit_totals(second)).sum()
+
+    def _unit_totals(self, terms: pl.Expr) -> pl.Expr:
+        if not self.cluster:
+            return terms
+        # Not `.over(cluster)`, which would take the means inside `terms` per cluster as well.
+        ends = pl.struct(self.cluster).sort_by(self.cluster).is_last_distinct()
+        running = terms.sort_by(self.cluster).cum_sum().filter(ends)
+        return running - running.shift(fill_value=0.0)
+
+    def squared_weights(self, scope: Scope) -> "Product":
+        weight = total_weight(scope)
+        return replace(self, horizon=1).product(weight, weight)
 
     def effective_count(self, scope: Scope) -> pl.Expr:
         """Kish's count: the number of equal units that would be as informative as these."""
-        weight = total_weight(scope)
-        return weight.column.pow(2) / self.product(weight, weight).value()
+        return total_weight(scope).column.pow(2) / self.squared_weights(scope).value()
 
     def small_sample_factor(self, count: pl.Expr) -> pl.Expr:
         """Harvey, Leybourne and Newbold's correction of a variance; n / (n − 1) at horizon 1."""
@@ -83,20 +95,3 @@ class Product(Statistic):
             first, second = (terms.filter(is_scored).sort_by(times) for terms in (first, second))
             second = second.rolling_sum(2 * self.units.horizon - 1, center=True, min_samples=1)
         return (first * second).sum()
-
-
-def critical_value(level: float, degrees_of_freedom: pl.Expr) -> pl.Expr:
-    """The two-sided quantile of Student's t. SciPy sees one value per segment, never the rows."""
-    return degrees_of_freedom.round(2).map_batches(
-        partial(_t_quantile, (1 + level) / 2), return_dtype=pl.Float64, is_elementwise=True
-    )
-
-
-def _t_quantile(probability: float, degrees_of_freedom: pl.Series) -> pl.Series:
-    from scipy.special import stdtrit
-
-    distinct = degrees_of_freedom.drop_nulls().unique()
-    quantiles = pl.Series(stdtrit(distinct.to_numpy(), probability))
-    return degrees_of_freedom.replace_strict(
-        distinct, quantiles, default=None, return_dtype=pl.Float64
-    )

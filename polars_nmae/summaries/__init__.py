@@ -1,0 +1,1 @@
+"""Statistics that are stored per batch and merged later."""

@@ -1,0 +1,103 @@
+"""What a summary holds, in the JSON form that files store. See docs/summary-format.md."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import polars as pl
+
+from polars_nmae.core.metric import Metric
+from polars_nmae.metrics.catalogue import METRICS
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Definition:
+    """Everything that must be the same for two summaries to merge."""
+
+    actual: str
+    keys: list[str]
+    weight: str | None
+    common_rows: bool
+    history: dict[str, Any] | None
+    metrics: dict[str, dict[str, Any]]
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Definition":
+        stored = json.loads(text)
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"it has format version {stored['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade polars-nmae"
+            )
+        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+
+    def difference(self, other: "Definition") -> str | None:
+        """How `other` departs from this one, in words."""
+        ours, theirs = self._comparable(), other._comparable()
+        for name, value in ours.items():
+            if theirs.get(name) != value:
+                return f"{name} {theirs[name]!r} against {value!r}"
+        return None
+
+    def _comparable(self) -> dict[str, Any]:
+        labels = sorted(self.metrics)
+        per_metric = {f"metric {label!r} defined as": self.metrics[label] for label in labels}
+        return {**vars(self), "keys": sorted(self.keys), "metrics": labels, **per_metric}
+
+    def build_metrics(self, own_classes: Iterable[type[Metric] | Metric]) -> dict[str, Metric]:
+        """A file only names its metrics; the classes are ours or the caller's."""
+        own = {cls.name: cls if isinstance(cls, type) else type(cls) for cls in own_classes}
+        metrics = {}
+        for label, stored in self.metrics.items():
+            cls = (METRICS if stored["builtin"] else own).get(stored["name"])
+            if cls is None:
+                advice = (
+                    "upgrade polars-nmae" if stored["builtin"] else "pass its class in metrics="
+                )
+                raise ValueError(f"it holds the unknown metric {stored['name']!r}; {advice}")
+            metrics[label] = cls(**{k: _decode(v) for k, v in stored["options"].items()})
+        return metrics
+
+
+def describe_metric(metric: Metric) -> dict[str, Any]:
+    columns = {field.name for field in fields(metric) if "column" in field.metadata}
+    return {
+        "name": metric.name,
+        "builtin": METRICS.get(metric.name) is type(metric),
+        "options": {
+            name: _encode(value, f"{name} of {metric.name}", is_column=name in columns)
+            for name, value in metric.options().items()
+        },
+    }
+
+
+def _encode(value: Any, what: str, *, is_column: bool) -> Any:
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, Mapping):
+        pairs = value.items()
+        return {"pairs": [[_encode(x, what, is_column=is_column) for x in pair] for pair in pairs]}
+    if isinstance(value, pl.Expr) and value.meta.is_column():
+        name = value.meta.output_name()
+        return name if is_column else {"column": name}
+    raise ValueError(
+        f"a summary cannot store {what}: it takes text, numbers and plain columns; "
+        "add a computed input with with_columns first, and pass its name"
+    )
+
+
+def _decode(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "column" in value:
+        return pl.col(value["column"])
+    return {_decode(key): _decode(item) for key, item in value["pairs"]}

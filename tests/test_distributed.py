@@ -1,0 +1,86 @@
+"""Dask, on a real cluster of worker processes on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from polars.testing import assert_frame_equal
+
+import polars_nmae as pn
+import polars_nmae.distributed
+from tests.support import sample
+
+FRAME = sample(2000)
+OPTIONS = {
+    "metrics": ["nmae", "r2", pn.NMAE(normalizer=pl.col("x"))],
+    "by": ["g", "h"],
+    "weight": "w",
+}
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for index, part in enumerate([FRAME.clear(), *FRAME.iter_slices(100), FRAME.clear()]):
+        part.write_parquet(tmp_path / f"{index:02}.parquet")
+    return tmp_path
+
+
+def test_it_equals_the_local_result(client, folder, capsys):
+    summary = pn.distributed.summarize(
+        client, f"{folder}/*.parquet", "y", ["p", "q"], progress=True, **OPTIONS
+    )
+    assert_frame_equal(summary.evaluate(), pn.evaluate(FRAME, "y", ["p", "q"], **OPTIONS))
+    assert "100%" in capsys.readouterr().out
+
+
+def test_a_worker_killed_midway_changes_nothing(client, folder):
+    marker, fatal = folder / "killed", FRAME["y"][1000]
+
+    def die_once(values):
+        if fatal in values and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return values
+
+    actual = pl.col("y").map_batches(die_once, pl.Float64, is_elementwise=True)
+    summary = pn.distributed.summarize(
+        client, sorted(folder.glob("*.parquet")), actual, "p", **OPTIONS
+    )
+    assert marker.exists()
+    assert_frame_equal(summary.evaluate(), pn.evaluate(FRAME, "y", "p", **OPTIONS))
+
+
+def test_keys_can_come_from_folder_names(client, tmp_path):
+    for (g,), part in FRAME.group_by("g"):
+        (tmp_path / f"g={g}").mkdir()
+        part.drop("g").write_parquet(tmp_path / f"g={g}" / "rows.parquet")
+    summary = pn.distributed.summarize(
+        client, tmp_path, "y", "p", scan_options={"hive_partitioning": True}, **OPTIONS
+    )
+    assert_frame_equal(summary.evaluate(), pn.evaluate(FRAME, "y", "p", **OPTIONS))
+
+
+def test_an_error_names_the_file(client, folder):
+    FRAME.drop("p").write_parquet(folder / "07.parquet")
+    with pytest.raises(pl.exceptions.ColumnNotFoundError, match=r"(?s)pred column 'p'.*07.parquet"):
+        pn.distributed.summarize(client, folder, "y", "p")
+
+
+def test_a_missing_extra_says_how_to_install_it():
+    code = "import sys; sys.modules['distributed'] = None; import polars_nmae.distributed"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert 'pip install ".[dask]"' in result.stderr

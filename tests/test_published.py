@@ -1,0 +1,176 @@
+"""Agreement with published figures and with other libraries."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import special, stats
+from sklearn import metrics as sk
+
+import polars_nmae as pn
+from tests.support import SHARED, close, needs_shared, sample
+
+DATA = SHARED / "data"
+SKLEARN = {
+    pn.MAE(): sk.mean_absolute_error,
+    pn.MSE(): sk.mean_squared_error,
+    pn.RMSE(): sk.root_mean_squared_error,
+    pn.MedAE(): sk.median_absolute_error,
+    pn.MaxError(): lambda y, p, **_: sk.max_error(y, p),
+    pn.R2(): sk.r2_score,
+    pn.ExplainedVariance(): sk.explained_variance_score,
+    pn.MSLE(): sk.mean_squared_log_error,
+    pn.RMSLE(): sk.root_mean_squared_log_error,
+    pn.MAPE(): sk.mean_absolute_percentage_error,
+    pn.Pinball(quantile=0.9): lambda *a, **k: sk.mean_pinball_loss(*a, alpha=0.9, **k),
+    pn.TweedieDeviance(power=1): sk.mean_poisson_deviance,
+    pn.TweedieDeviance(power=2): sk.mean_gamma_deviance,
+    **{
+        pn.TweedieDeviance(power=k): lambda *a, k=k, **w: sk.mean_tweedie_deviance(*a, power=k, **w)
+        for k in (-1, 0, 1.5, 3)
+    },
+}
+
+
+@pytest.mark.parametrize("metric", SKLEARN, ids=lambda metric: metric.label)
+@pytest.mark.parametrize("weight", [None, "w", "whole"])
+def test_scikit_learn(metric, weight):
+    frame = sample(300).with_columns(whole=pl.col("h") + 1)
+    expected = SKLEARN[metric](
+        frame["y"], frame["p"], sample_weight=weight and frame[weight].to_numpy()
+    )
+    assert frame.select(pn.actual("y").score(metric, "p", weight=weight)).item() == close(expected)
+
+
+def test_scipy():
+    frame = sample(300).with_columns(pl.col("y", "p").round())
+    y, p = frame["y"].to_numpy(), frame["p"].to_numpy()
+    row = pn.evaluate(frame, "y", "p", ["pearson", "spearman", "huber"]).row(0)[-3:]
+    assert row == close(
+        (stats.pearsonr(y, p)[0], stats.spearmanr(y, p)[0], special.huber(1, p - y).mean())
+    )
+
+
+@needs_shared
+def test_solubility():
+    frame = pl.read_csv(DATA / "solubility_test.csv")
+    ours = {
+        "mae": (pn.MAE(), float),
+        "rmse": (pn.RMSE(), float),
+        "rsq_trad": (pn.R2(), float),
+        "rsq": (pn.Pearson(), lambda r: r**2),
+        "mape_nonzero": (pn.MAPE(zeros="skip"), float),
+        "smape": (pn.SMAPE(), lambda fraction: 100 * fraction),
+        "huber_loss": (pn.Huber(), float),
+        "msd": (pn.Bias(), lambda bias: -bias),
+    }
+    for name, weighted, published in pl.read_csv(DATA / "solubility_published.csv").rows():
+        metric, convert = ours[name]
+        expr = pn.actual("solubility").score(
+            metric, "prediction", weight="weight" if weighted else None
+        )
+        value = convert(frame.select(expr).item())
+        assert (value if weighted else float(f"{value:.3g}")) == close(published, 1e-12), name
+
+
+@needs_shared
+def test_wind_capacity():
+    wind = pl.read_parquet(DATA / "wind_rts_gmlc.parquet")
+    metric = pn.NMAE(normalizer=pl.col("capacity_mw"))
+    plants = wind.group_by("plant").agg(
+        pn.actual("actual_mw").score(metric, "forecast_mw").round(6)
+    )
+    assert dict(plants.rows()) == {
+        "122_WIND_1": 0.158562,
+        "303_WIND_1": 0.133352,
+        "309_WIND_1": 0.138204,
+        "317_WIND_1": 0.150205,
+    }
+    for sum_to, expected in [(None, 0.146), ("time", 0.122)]:
+        fleet = pn.evaluate(wind, "actual_mw", "forecast_mw", {"s": metric}, sum_to=sum_to)
+        assert round(fleet["s"].item(), 3) == expected
+
+
+@needs_shared
+@pytest.mark.parametrize(("frequency", "season"), [("Hourly", 24), ("Weekly", 1)])
+def test_m4(frequency, season):
+    train, test = (
+        pl.scan_parquet(DATA / f"m4_{frequency.lower()}_{n}.parquet") for n in ("train", "test")
+    )
+    published = pl.read_csv(DATA / "m4_published.csv").filter(
+        pl.col("metric") != "OWA", frequency=frequency
+    )
+    history = pn.History(train, "y", series="series", time="t", season=season)
+    methods = published["method"].unique().to_list()
+    table = pn.evaluate(
+        test, "y", methods, ["smape", "mase"], average_over="series", history=history
+    )
+    scores = table.collect().select("pred", sMAPE=100 * pl.col("smape"), MASE="mase")
+    assert published.height == 14
+    for _, method, metric, value in published.rows():
+        assert round(scores.filter(pred=method)[metric].item(), 3) == value
+
+
+@needs_shared
+def test_m4_with_gaps_in_the_history():
+    train, test = (
+        pl.read_parquet(DATA / f"m4_hourly_{name}.parquet") for name in ("train", "test")
+    )
+    gappy = train.filter(np.random.default_rng(0).random(train.height) > 0.05)
+    history = pn.History(gappy, "y", series="series", time="t", season=24)
+    table = pn.evaluate(test, "y", "sNaive", "mase", average_over="series", history=history)
+    assert table["mase"].item() == pytest.approx(1.193, abs=0.01)
+
+
+@needs_shared
+def test_diebold_mariano():
+    errors = pl.read_csv(DATA / "dm_wwwusage_errors.csv").sample(fraction=1, shuffle=True, seed=0)
+    for horizon, power, statistic, p_value in pl.read_csv(DATA / "dm_published.csv").rows():
+        for metric in {1: ["mae"], 2: ["mse", "rmse"]}[power]:
+            options = {"baseline": "e_arima", "metric": metric, "time": "t", "horizon": horizon}
+            row = pn.compare(errors.with_columns(y=0), "y", "e_ets", **options).row(0, named=True)
+            assert round(row["p_value"], 4) == p_value
+            assert statistic is None or round(row["statistic"], 5) == statistic
+
+
+@needs_shared
+def test_swapped_m4_models_differ_by_rows_but_not_by_series():
+    test = pl.read_parquet(DATA / "m4_hourly_test.parquet")
+    swaps = (
+        test.select("series")
+        .unique()
+        .sort("series")
+        .join(pl.DataFrame({"run": range(300)}), how="cross")
+    )
+    swaps = swaps.with_columns(swap=np.random.default_rng(0).random(swaps.height) < 0.5)
+    runs = (
+        test.select("series", "y", "Naive2", "SES")
+        .join(swaps, on="series")
+        .with_columns(
+            a=pl.when("swap").then("Naive2").otherwise("SES"),
+            b=pl.when("swap").then("SES").otherwise("Naive2"),
+        )
+    )
+
+    def alarms(**options):
+        return (
+            pn.compare(runs, "y", "a", baseline="b", by="run", **options)["p_value"] < 0.05
+        ).mean()
+
+    assert alarms() > 0.3
+    assert alarms(cluster="series") < 0.075
+    assert alarms(average_over="series") < 0.075
+
+
+@needs_shared
+def test_random_labels_on_m4_series_raise_no_alarm():
+    test = pl.read_parquet(DATA / "m4_hourly_test.parquet")
+    series, rng, alarms = test.select("series").unique().sort("series"), np.random.default_rng(0), 0
+    for _ in range(60):
+        labels = series.with_columns(
+            **{c: rng.integers(0, 5, series.height).astype(str) for c in "abc"}
+        )
+        found = pn.worst_segments(
+            test.join(labels, on="series"), "y", "sNaive", over=list("abc"), cluster="series"
+        )
+        alarms += (found["p_adjusted"] < 0.05).any()
+    assert alarms <= 3

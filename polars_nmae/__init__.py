@@ -7,6 +7,7 @@ from polars_nmae.inference.worst import worst_segments
 from polars_nmae.metrics import *  # noqa: F403
 from polars_nmae.metrics.catalogue import METRICS
 from polars_nmae.namespace import MetricsNamespace, actual
+from polars_nmae.reporting.report import Report, report
 from polars_nmae.summaries.reading import read_summary
 from polars_nmae.summaries.summary import Summary, merge, summarize
 from polars_nmae.tables.evaluate import evaluate
@@ -18,6 +19,7 @@ __all__ = [
     "LossMetric",
     "Metric",
     "MetricsNamespace",
+    "Report",
     "Rows",
     "Summary",
     "actual",
@@ -26,6 +28,7 @@ __all__ = [
     "evaluate",
     "merge",
     "read_summary",
+    "report",
     "summarize",
     "worst_segments",
 ]

@@ -58,13 +58,14 @@ def require_distinct(kind: str, names: Iterable[str], advice: str) -> None:
         seen.add(name)
 
 
-def fail_if(condition: pl.Expr, message: str, otherwise: pl.Expr) -> pl.Expr:
+def fail_if(condition: pl.Expr, message: str | pl.Expr, otherwise: pl.Expr) -> pl.Expr:
     """Stop the query with `message` where `condition` holds.
 
     Polars has no raising expression. A strict cast of text fails with the text in its error,
     and unlike a Python callback it keeps the query on the streaming engine.
     """
-    return pl.when(condition).then(pl.lit(_MARK + message)).cast(pl.Float64).fill_null(otherwise)
+    text = pl.lit(_MARK + message) if isinstance(message, str) else pl.lit(_MARK) + message
+    return pl.when(condition).then(text).cast(pl.Float64).fill_null(otherwise)
 
 
 @contextmanager

@@ -53,6 +53,8 @@ class Metric(ABC):
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        # Without a docstring, dataclass would make one from the signature.
+        cls.__doc__ = cls.__doc__ or f"{cls.__name__}."
         dataclass(frozen=True, kw_only=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
@@ -85,6 +87,11 @@ class Metric(ABC):
             if "column" not in option.metadata and not is_default:
                 words.append(option.name if value is True else describe(value))
         return "_".join(words)
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first line of the docstring, which reports and the catalogue show."""
+        return (cls.__doc__ or "").strip().partition("\n")[0]
 
     def options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(self)}

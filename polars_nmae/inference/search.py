@@ -19,6 +19,8 @@ from polars_nmae.inference.significance import Sample
 SIGNIFICANCE = 0.05
 # The z that chance seldom reaches among the few hundred children of one segment.
 _CLEAR_Z = 3.5
+# "Everything but the quiet hours" says where a model does well, not where it fails.
+_LARGEST_SHARE = 0.75
 _TRIES_PER_FINDING = 4
 
 
@@ -107,10 +109,11 @@ class Search:
         """The best candidates first, and the number of those that the search takes in."""
         best: list[tuple[float, tuple[int, ...], int, tuple[int, ...]]] = []
         totals: dict[tuple[int, ...], Floats] = {(): self._cells.whole()}
-        searched = 0.0
+        all_rows = totals[()][0]
+        searched, most_rows = 0.0, min(all_rows - self._min_rows, _LARGEST_SHARE * all_rows)
         for combination in self._cells.combinations:
             own = totals[combination] = self._cells.segment_totals(combination)
-            is_sized = np.minimum(own[0], totals[()][0] - own[0]) >= self._min_rows
+            is_sized = (own[0] >= self._min_rows) & (own[0] <= most_rows)
             picks = math.prod(self._columns[index].considered for index in combination)
             searched += picks * np.count_nonzero(is_sized)
             pooled, cautious = _z_scores(own, totals[()].reshape(-1, *[1] * len(combination)))

@@ -65,6 +65,8 @@ def read_summary(source: Paths, *, metrics: Iterable[type[Metric] | Metric] = ()
 
 
 def is_summary_file(path: Path) -> bool:
+    if not path.is_file():  # reading from a pipe would use it up
+        return False
     with suppress(*_UNREADABLE), path.open("rb") as stream:
         return METADATA_KEY in pl.read_parquet_metadata(stream)
     return False

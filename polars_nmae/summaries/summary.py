@@ -51,6 +51,16 @@ class Summary:
     _metrics: dict[str, Metric]
 
     @property
+    def actual(self) -> str:
+        """The name of the actual values."""
+        return self._definition.actual
+
+    @property
+    def weight(self) -> str | None:
+        """The name of the weights, if any."""
+        return self._definition.weight
+
+    @property
     def keys(self) -> list[str]:
         """The names of its keys."""
         return list(self._definition.keys)

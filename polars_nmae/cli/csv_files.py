@@ -1,0 +1,151 @@
+"""CSV and TSV as people save them. Every cell is read as text, so that nothing is guessed."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Literal
+
+import polars as pl
+from cyclopts import Parameter
+
+from polars_nmae.cli.headers import Wanted, folded
+from polars_nmae.cli.numbers import Decimals, find_decimals, parse_numbers
+from polars_nmae.core.errors import fail_if
+
+_SEPARATORS = ",;\t|"
+_HEAD_LINES = 200
+_SNIFFED_LINES = 20
+_TAIL_BYTES = 1 << 16
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+
+
+@Parameter(name="*", group="CSV files")
+@dataclass(kw_only=True)
+class CsvOptions:
+    separator: str | None = None
+    """The character between cells, or "tab"."""
+    decimal_comma: Annotated[bool | None, Parameter(negative="--decimal-point")] = None
+    """Whether 1,234 is a little over one, or over a thousand."""
+    skip_rows: int | None = None
+    """The number of lines above the header."""
+    encoding: str = "utf-8"
+    """The text encoding, such as cp1252 or utf-16."""
+    total_row: Literal["drop", "keep"] | None = None
+    """What to do with a last row that is labelled as a total."""
+
+
+def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
+    source, head, tail = _open(path, options.encoding)
+    if not any(line.strip() for line in head):
+        raise ValueError("the file is empty")
+    start = _header_line(head, wanted) if options.skip_rows is None else options.skip_rows
+    separator = _separator(head[start:], options.separator)
+    reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
+    header = [cell.strip() for cell in next(reader, [])]
+    try:
+        positions = wanted.positions(header)
+    except ValueError as error:
+        advice = "if the header is misread, set --separator, --skip-rows or --encoding"
+        raise ValueError(f"{error} ({advice})") from None
+
+    # One spare column catches the cells that an unquoted separator pushes off the end.
+    cells = pl.scan_csv(
+        source,
+        has_header=False,
+        skip_lines=start + reader.line_num,
+        separator=separator,
+        eol_char="\r" if head[0].endswith("\r") else "\n",
+        schema={str(at): pl.String for at in range(len(header) + 1)},
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+        glob=False,
+    )
+    rows = cells.select(pl.all().str.strip_chars().replace("", None))
+    rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
+    last_cells = next(
+        csv.reader(tail.rstrip(f"{separator} \r\n").splitlines()[-1:], delimiter=separator), []
+    )
+    rows = _without_total_row(rows, last_cells[: len(header)], options.total_row)
+
+    columns = {name: pl.col(str(at)) for name, at in positions.items()}
+    numbers = {name: text for name, text in columns.items() if name in wanted.numbers}
+    if options.decimal_comma is None:
+        style = find_decimals(rows.select(**numbers), separator)
+    else:
+        style = Decimals.COMMA if options.decimal_comma else Decimals.POINT
+    for name, text in numbers.items():
+        columns[name] = parse_numbers(text, f"{path}: column {name!r}", style)
+    spare = pl.col(str(len(header)))
+    advice = "quote the cells that hold the separator, or set --separator"
+    overflow = f"{path}: a row has more cells than the header, such as '" + spare + f"'; {advice}"
+    columns[wanted.actual] = fail_if(spare.is_not_null(), overflow, columns[wanted.actual])
+    return rows.select(**columns)
+
+
+def _open(path: Path, encoding: str) -> tuple[Path | bytes, list[str], str]:
+    """What Polars can scan, which must be UTF-8, with its first lines and its end."""
+    try:
+        source: Path | bytes = path
+        if codecs.lookup(encoding).name != "utf-8" or not path.is_file():
+            source = path.read_bytes().decode(encoding).encode()
+        with path.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
+            stream.seek(max(stream.seek(0, io.SEEK_END) - _TAIL_BYTES, 0))
+            tail = stream.read().decode(errors="replace")
+            stream.seek(0)
+            with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
+                return source, list(islice(text, _HEAD_LINES)), tail
+    except LookupError:
+        raise ValueError(f"--encoding {encoding} is not a known encoding") from None
+    except UnicodeError:
+        advice = "set --encoding, such as cp1252 or utf-16, or decompress it"
+        raise ValueError(f"it is not {encoding} text; {advice}") from None
+
+
+def _without_total_row(
+    rows: pl.LazyFrame, last_cells: Sequence[str], choice: str | None
+) -> pl.LazyFrame:
+    """A spreadsheet's closing total would count every row twice, but "Total" can be a key too."""
+    labels = [(at, cell.strip()) for at, cell in enumerate(last_cells) if _TOTAL.fullmatch(cell)]
+    if not labels or choice == "keep":
+        return rows
+    at, label = labels[0]
+    is_total = pl.col(str(at)).eq_missing(label)
+    if rows.select(is_total.sum()).collect().item() > 1:
+        return rows
+    if choice is None:
+        raise ValueError(f"its last row, {label!r}, looks like a sum; set --total-row drop or keep")
+    return rows.filter(~is_total)
+
+
+def _header_line(head: Sequence[str], wanted: Wanted) -> int:
+    """The first line that names the most wanted columns, which passes over any title."""
+    edge = f'[{_SEPARATORS}"]'
+    patterns = [
+        re.compile(f"(^|{edge}) ?{re.escape(folded(name))} ?($|{edge})") for name in wanted.required
+    ]
+    lines = [folded(line.replace("\t", ",")) for line in head]
+    named = [(sum(bool(p.search(line)) for p in patterns), bool(line)) for line in lines]
+    return named.index(max(named))
+
+
+def _separator(lines: Sequence[str], chosen: str | None) -> str:
+    if chosen is not None:
+        separator = {"tab": "\t", "\\t": "\t"}.get(chosen, chosen)
+        if len(separator.encode()) != 1:
+            raise ValueError(f"--separator must be one character or 'tab', not {chosen!r}")
+        return separator
+    filled = [line.strip("\r\n") for line in lines if line.strip()][:_SNIFFED_LINES]
+    in_header = "".join(set(_SEPARATORS) & set(filled[0] if filled else ""))
+    if len(in_header) == 1:
+        return in_header
+    try:
+        return csv.Sniffer().sniff("\n".join(filled), in_header or _SEPARATORS).delimiter
+    except csv.Error:
+        raise ValueError("its separator is unclear; set --separator, or --skip-rows") from None

@@ -1,0 +1,84 @@
+"""Files of rows, as one LazyFrame with the columns named as the user typed them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from polars_nmae.cli.csv_files import CsvOptions, scan_text
+from polars_nmae.cli.dates import parse_times
+from polars_nmae.cli.headers import Wanted
+from polars_nmae.core.columns import require_numeric
+
+_ADVICE = {
+    "utf-8": "set --encoding, such as cp1252",
+    "could not parse": "a quote is not closed, or stands inside a cell",
+    "malformed": "a quote is not closed, or stands inside a cell",
+}
+
+
+@contextmanager
+def reading(paths: Sequence[Path], wanted: Wanted, options: CsvOptions) -> Iterator[pl.LazyFrame]:
+    """All rows. If a query on them fails within this block, the error names the file at fault."""
+    frames = {}
+    for path in paths:
+        with _naming(path):
+            frames[path] = _scan(path, wanted, options)
+    try:
+        yield pl.concat(frames.values(), how="diagonal_relaxed")
+    except pl.exceptions.PolarsError:
+        for path, frame in frames.items():
+            with _naming(path):
+                frame.null_count().collect()
+        raise
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).strip().partition("\n")[0]
+        advice = next((f"; {text}" for sign, text in _ADVICE.items() if sign in cause), "")
+        raise ValueError(f"{path}: {cause}{advice}") from None
+
+
+def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
+    match path.suffix.lower():
+        case ".parquet" | ".pq":
+            frame = pl.scan_parquet(path, glob=False, hive_partitioning=True)
+        case ".arrow" | ".ipc" | ".feather":
+            frame = pl.scan_ipc(path, glob=False)
+        case ".arrows":
+            frame = pl.read_ipc_stream(path).lazy()
+        case ".xlsx" | ".xls" | ".ods":
+            raise ValueError("workbooks are not read; save the sheet as CSV")
+        case _:
+            return scan_text(path, wanted, options)
+    schema = frame.collect_schema()
+    found = {name: schema.names()[at] for name, at in wanted.positions(schema.names()).items()}
+    for name in wanted.numbers & found.keys():
+        require_numeric(found[name], schema[found[name]], "number")
+    return frame.select(**{name: pl.col(in_file) for name, in_file in found.items()})
+
+
+def typed_keys(
+    rows: pl.DataFrame, keys: Sequence[str], time: str | None, time_format: str | None
+) -> pl.DataFrame:
+    """Read text as times, and as numbers where that spells every key as it was written."""
+    for name in {*keys, time} - {None}:
+        values = rows[str(name)]
+        if values.dtype != pl.String:
+            continue
+        if name == time:
+            rows = rows.with_columns(parse_times(values, time_format))
+            continue
+        for dtype in (pl.Int64, pl.Float64):
+            numbers = values.cast(dtype, strict=False)
+            if numbers.cast(pl.String).equals(values):
+                rows = rows.with_columns(numbers)
+                break
+    return rows

@@ -1,0 +1,1 @@
+"""The HTML report. Altair and Jinja load only when one is made."""

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import polars as pl
 
@@ -50,8 +50,23 @@ class Scope:
         # Polars adds zeros up faster than it steps over nulls.
         return values if self.scored is None else pl.when(self.scored).then(values).otherwise(0.0)
 
+    @cached_property
+    def _zeroed_early(self) -> list[tuple[pl.Expr, pl.Expr]]:
+        """The commonest values are zero where their input is, so they can share its one mask."""
+        if self.scored is None or "pred" not in self.inputs:
+            return []
+        actual, error = self.inputs["actual"], self.inputs["pred"] - self.inputs["actual"]
+        plain, zeroed = (
+            [e.abs(), y, y.abs(), e.pow(2), e]
+            for y, e in [(actual, error), (self.zeroed(actual), self.zeroed(error))]
+        )
+        return [(values.cast(pl.Float64), quick) for values, quick in zip(plain, zeroed, strict=True)]
+
     def weighted(self, values: pl.Expr) -> pl.Expr:
         """Each row's term of a weighted sum."""
+        for plain, zeroed in self._zeroed_early:
+            if values.meta.eq(plain):
+                return zeroed if self.weight is None else zeroed * self.row_weights()
         return self.zeroed(values if self.weight is None else values * self.weight)
 
     def row_weights(self) -> pl.Expr:

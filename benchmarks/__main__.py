@@ -1,0 +1,74 @@
+"""Run the suites and print a Markdown table for each."""
+
+import argparse
+import json
+import warnings
+
+import polars as pl
+
+from benchmarks import expressions, inference, pipelines, tables
+from benchmarks.harness import OURS, extra_memory, run
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        expressions.nmae,
+        expressions.catalogue,
+        expressions.contexts,
+        tables.report,
+        tables.floor,
+        tables.series,
+        tables.history,
+        tables.shapes,
+        tables.options,
+        tables.inputs,
+        inference.intervals,
+        inference.compare,
+        inference.worst,
+        pipelines.summaries,
+        pipelines.dask,
+        pipelines.page,
+        pipelines.command,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000, 1_000_000, 10_000_000])
+    parser.add_argument("--only", default="", help="only the jobs whose name holds this text")
+    parser.add_argument("--json", type=argparse.FileType("a"), help="append the figures here")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", pl.exceptions.PerformanceWarning)  # raised inside peers
+    for name in arguments.suites or SUITES:
+        print(f"\n### {name}\n\n{SUITES[name].__doc__}\n")
+        print(
+            "| rows | job | ours, ms | peak MB | each peer's time over ours |\n|--:|---|--:|--:|---|"
+        )
+        for rows in arguments.rows:
+            for race in SUITES[name](rows):
+                if arguments.only not in race.name:
+                    continue
+                megabytes = extra_memory(race.ours) / 1e6
+                outcome = run(race)
+                ratios = ", ".join(
+                    f"{peer} {ratio:.2f}" for peer, ratio in outcome.ratios().items()
+                )
+                print(
+                    f"| {rows:,} | {race.name} | {outcome.seconds[OURS] * 1e3:,.1f} | {megabytes:,.0f} | {ratios} |",
+                    flush=True,
+                )
+                if arguments.json:
+                    record = {
+                        "suite": name,
+                        "rows": rows,
+                        "job": race.name,
+                        "peak_mb": megabytes,
+                        "seconds": outcome.seconds,
+                    }
+                    print(json.dumps(record), file=arguments.json, flush=True)
+
+
+if __name__ == "__main__":
+    main()

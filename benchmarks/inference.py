@@ -1,0 +1,112 @@
+"""Intervals, `compare` and `worst_segments`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import polarbearings as pb
+import polars as pl
+from scipy import stats
+
+import polars_nmae as pn
+from benchmarks.data import (
+    FIVE_METRICS,
+    REPORT_KEYS,
+    REPORT_LEVELS,
+    forecasts,
+    labels,
+    models,
+    with_groups,
+)
+from benchmarks.harness import Race, scores
+
+
+def intervals(rows: int) -> Iterator[Race]:
+    """Tables with intervals against the same without, and against a bootstrap."""
+    frame = with_groups(forecasts(rows), 100)
+    table = partial(pn.evaluate, frame, "y", models(4), by=REPORT_KEYS, subtotals=REPORT_LEVELS)
+    jobs = {
+        "report": ({"metrics": FIVE_METRICS}, {}),
+        "report, weights": ({"metrics": FIVE_METRICS, "weight": "w"}, {}),
+        "report, 100 clusters": ({"metrics": FIVE_METRICS}, {"cluster": "g"}),
+        "R² by region": ({"metrics": "r2", "by": "region", "subtotals": None}, {}),
+        "median by region": ({"metrics": "medae", "by": "region", "subtotals": None}, {}),
+    }
+    for name, (plain, extra) in jobs.items():
+        yield Race(
+            name,
+            partial(table, **plain, **extra, ci=0.95),
+            {"no intervals": partial(table, **plain)},
+        )
+    small = frame.head(200_000)
+    yield Race(
+        f"MAE, {small.height:,} rows in 100 groups",
+        partial(pn.evaluate, small, "y", "m0", "mae", by="g", ci=0.95),
+        {"polarbearings": partial(pb.bootstrap_ci, small, pb.mae, "y", "m0", by="g")},
+        scores,
+        tolerance=0.03 if rows >= 200_000 else 1,
+    )
+
+
+def compare(rows: int) -> Iterator[Race]:
+    """Three models against a baseline, by region and category."""
+    frame, keys = forecasts(rows), REPORT_KEYS[:2]
+
+    def by_hand() -> pl.DataFrame:
+        loss = {name: (pl.col(name) - pl.col("y")).abs() for name in models(4)}
+        columns = {"n": pl.len(), "base": loss["m0"].mean()}
+        for name in models(4)[1:]:
+            d = loss[name] - loss["m0"]
+            columns |= {f"d{name}": d.mean(), f"s{name}": d.std(), f"w{name}": (d < 0).mean()}
+        cells = frame.lazy().group_by(keys).agg(**columns).filter(pl.col("n") > 2).collect()
+        t = cells.select(
+            pl.col(f"d{m}") / pl.col(f"s{m}") * pl.col("n").sqrt() for m in models(4)[1:]
+        )
+        p_values = 2 * stats.t.sf(abs(t.to_numpy()), cells.select(pl.col("n") - 1).to_numpy())
+        return pl.DataFrame({"p_value": p_values.ravel()})
+
+    ours = partial(pn.compare, frame, "y", models(4)[1:], baseline="m0", by=keys)
+    yield Race(
+        "MAE", ours, {"hand-written": by_hand}, lambda table: scores(table.select("p_value"))
+    )
+
+
+def planted(rows: int, columns: int) -> pl.DataFrame:
+    """Columns alternate between ten labels and uniform numbers; c0 and c1 mark a bad segment."""
+    rng = np.random.default_rng(3)
+    frame = pl.DataFrame(
+        {
+            f"c{at}": rng.random(rows) if at % 2 else labels("v", 10, rng.integers(0, 10, rows))
+            for at in range(columns)
+        }
+    )
+    is_bad = (pl.col("c0") == "v000003") & (pl.col("c1") >= 0.9)
+    return frame.with_columns(y=0.0, p=pl.Series(rng.normal(size=rows)) * (1 + 2 * is_bad))
+
+
+def worst(rows: int) -> Iterator[Race]:
+    """The search at depth 2. Sliceline is handed ready-made deciles."""
+    from sliceline.slicefinder import Slicefinder
+
+    frame = planted(rows, 8)
+    grouped = frame.lazy().group_by("c0").agg(pn.actual("y").mae("p"))
+    search = partial(pn.worst_segments, frame, "y", "p", over=frame.columns[:8])
+    yield Race("8 columns", search, {"one grouped MAE": grouped.collect})
+    if rows < 200_000:
+        return
+    small = planted(200_000, 6)
+    codes = small.drop("y", "p").with_columns(
+        pl.col(pl.String).str.slice(1).cast(pl.Int64), (pl.col(pl.Float64) * 10).cast(pl.Int64)
+    )
+    errors = small["p"].abs().to_numpy()
+
+    def sliceline() -> list[int]:
+        finder = Slicefinder(alpha=0.95, k=10, max_l=2, min_sup=30, verbose=False).fit(
+            codes.to_numpy(), errors
+        )
+        return [finder.top_slices_statistics_[0]["slice_size"]]
+
+    def ours() -> list[int]:
+        return pn.worst_segments(small, "y", "p", over=small.columns[:6])["n"].head(1).to_list()
+
+    yield Race("200,000 rows, 6 columns", ours, {"sliceline": sliceline}, np.array)

@@ -1,0 +1,135 @@
+"""Summaries, Dask, the report, the command line and the import."""
+
+import io
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import polars_nmae as pn
+from benchmarks.data import (
+    FIVE_METRICS,
+    REPORT_KEYS,
+    duckdb_with,
+    forecasts,
+    labels,
+    models,
+    scratch,
+    with_series,
+)
+from benchmarks.harness import Race, scores
+from benchmarks.peers import grouping_sets, hand_written
+
+
+def year_of_files(rows: int) -> Path:
+    """365 daily files with 500 segments."""
+    folder = scratch(f"year-{rows}")
+    if not folder.exists():
+        folder.mkdir()
+        for day in range(365):
+            frame = forecasts(max(rows // 365, 1), seed=day).select("y", *models(4))
+            picks = np.random.default_rng(day).integers(0, 500, frame.height)
+            frame.with_columns(segment=labels("s", 500, picks), day=day).write_parquet(
+                folder / f"{day:03}.parquet"
+            )
+    return folder
+
+
+def summaries(rows: int) -> Iterator[Race]:
+    """A year's table from stored daily summaries, against rescanning ten times as many rows."""
+    folder, stored = year_of_files(10 * rows), scratch(f"summaries-{rows}")
+    summarize = partial(pn.summarize, actual="y", pred=models(4), metrics=FIVE_METRICS)
+    for path in folder.iterdir():
+        summarize(pl.scan_parquet(path), by=["day", "segment"]).write_parquet(stored / path.name)
+    database, levels = duckdb_with(pl.DataFrame({"unused": [0]})), [["segment"]]
+    yield Race(
+        f"365 summaries of {10 * rows:,} rows",
+        lambda: pn.read_summary(stored).evaluate(by="segment"),
+        {
+            "hand-written": partial(hand_written, pl.scan_parquet(folder), models(4), levels),
+            "DuckDB": lambda: database.sql(grouping_sets(f"'{folder}/*'", models(4), levels)).pl(),
+        },
+        scores,
+    )
+
+
+def dask(rows: int) -> Iterator[Race]:
+    """Two worker processes against one local scan of the same files, ten times as many rows."""
+    from distributed import Client, LocalCluster
+
+    import polars_nmae.distributed
+
+    folder, options = year_of_files(10 * rows), {"metrics": FIVE_METRICS, "by": "segment"}
+    one = pn.summarize(pl.scan_parquet(folder / "000.parquet"), "y", models(4), **options)
+    name = f"365 files, {len(pickle.dumps(one)) / 1e3:.0f} kB moved for each"
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, env={"POLARS_MAX_THREADS": "1"}, **settings
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        summarize = partial(polars_nmae.distributed.summarize, client, progress=False)
+        yield Race(
+            name,
+            lambda: summarize(folder, "y", models(4), **options).evaluate(),
+            {
+                "local scan": lambda: pn.summarize(
+                    pl.scan_parquet(folder), "y", models(4), **options
+                ).evaluate()
+            },
+            scores,
+        )
+
+
+def page(rows: int) -> Iterator[Race]:
+    """The HTML report for 4 models, over time. No peer makes one."""
+    frame = with_series(forecasts(rows), rows // 100)
+    for name, by in {"3 keys": REPORT_KEYS, f"{rows // 100:,} segments": "unique_id"}.items():
+        make = partial(pn.report, frame, "y", models(4), by=by, time="ds")
+        yield Race(f"{name}, {len(make().to_html().encode()) / 1e6:.1f} MB", make)
+
+
+def python(*arguments: str) -> bytes:
+    return subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout
+
+
+def command(rows: int) -> Iterator[Race]:
+    """Whole processes: the command against a DuckDB script, and the import against Polars'."""
+    frame = forecasts(rows).drop("w").with_columns(pl.selectors.float().round(2))
+    flags = ["--actual=y", "--by=region", "--by=category", "--format=csv"]
+    flags += [
+        *(f"--pred={name}" for name in models(4)),
+        *(f"--metric={name}" for name in FIVE_METRICS),
+    ]
+    for suffix, write in {"parquet": frame.write_parquet, "csv": frame.write_csv}.items():
+        path = scratch(f"command.{suffix}")
+        write(path)
+        sql = grouping_sets(f"'{path}'", models(4), [REPORT_KEYS[:2]])
+        script = f"import duckdb; duckdb.sql('set enable_progress_bar = false'); duckdb.sql({sql!r}).write_csv('/dev/stdout')"
+        yield Race(
+            f"evaluate, {suffix}",
+            partial(python, "-m", "polars_nmae", "evaluate", str(path), *flags),
+            {"DuckDB": partial(python, "-c", script)},
+            lambda text: scores(pl.read_csv(io.BytesIO(text))),
+        )
+    if rows >= 1_000_000:
+        flags = [flag for flag in flags if not flag.startswith("--format")]
+        arguments = [
+            "report",
+            str(scratch("command.parquet")),
+            *flags,
+            "--time=week",
+            f"--output={scratch('report.html')}",
+        ]
+        yield Race("report, parquet", partial(python, "-m", "polars_nmae", *arguments))
+    yield Race(
+        "import",
+        partial(python, "-c", "import polars_nmae"),
+        {"import polars": partial(python, "-c", "import polars")},
+    )

@@ -38,13 +38,15 @@ def intervals(rows: int) -> Iterator[Race]:
             partial(table, **plain, **extra, ci=0.95),
             {"no intervals": partial(table, **plain)},
         )
+    if rows < 200_000:
+        return
     small = frame.head(200_000)
     yield Race(
         f"MAE, {small.height:,} rows in 100 groups",
         partial(pn.evaluate, small, "y", "m0", "mae", by="g", ci=0.95),
         {"polarbearings": partial(pb.bootstrap_ci, small, pb.mae, "y", "m0", by="g")},
         scores,
-        tolerance=0.03 if rows >= 200_000 else 1,
+        tolerance=0.03,
     )
 
 
@@ -100,8 +102,8 @@ def worst(rows: int) -> Iterator[Race]:
     )
     errors = small["p"].abs().to_numpy()
 
-    def sliceline() -> list[int]:
-        finder = Slicefinder(alpha=0.95, k=10, max_l=2, min_sup=30, verbose=False).fit(
+    def sliceline(alpha: float) -> list[int]:
+        finder = Slicefinder(alpha=alpha, k=10, max_l=2, min_sup=30, verbose=False).fit(
             codes.to_numpy(), errors
         )
         return [finder.top_slices_statistics_[0]["slice_size"]]
@@ -109,4 +111,6 @@ def worst(rows: int) -> Iterator[Race]:
     def ours() -> list[int]:
         return pn.worst_segments(small, "y", "p", over=small.columns[:6])["n"].head(1).to_list()
 
-    yield Race("200,000 rows, 6 columns", ours, {"sliceline": sliceline}, np.array)
+    # Below 0.99 it finds nothing here; at 1 it no longer weighs a segment's size, and prunes more.
+    peers = {f"sliceline, alpha {alpha}": partial(sliceline, alpha) for alpha in (0.99, 1)}
+    yield Race("200,000 rows, 6 columns", ours, peers, np.array)

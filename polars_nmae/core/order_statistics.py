@@ -33,6 +33,10 @@ class Quantile(OfValues):
     def at(self, level: pl.Expr) -> pl.Expr:
         """The least value with at least `level` of the weight at or below it."""
         values, weights = self.scope.nulled(self.values), self.scope.row_weights()
+        if self.scope.weight is None:  # selecting is much quicker than sorting
+            rank = (level * values.count()).ceil()
+            position = ((rank - 1) / (values.count() - 1)).fill_nan(0).clip(0, 1)
+            return values.quantile(position, "nearest")
         reached = weights.sort_by(values).cum_sum() >= level * weights.sum()
         return pl.when(reached).then(values.sort()).min()
 

@@ -50,24 +50,33 @@ class Scope:
         # Polars adds zeros up faster than it steps over nulls.
         return values if self.scored is None else pl.when(self.scored).then(values).otherwise(0.0)
 
+    def weighted(self, values: pl.Expr, *, signless: bool = False) -> pl.Expr:
+        """Each row's term of a weighted sum; `signless` allows for terms of either sign."""
+        for plain, zeroed, signed in self._common_values:
+            if values.meta.eq(plain):
+                terms = signed if signless else zeroed
+                return terms if self.weight is None else terms * self.row_weights()
+        return self.zeroed(values if self.weight is None else values * self.weight)
+
     @cached_property
-    def _zeroed_early(self) -> list[tuple[pl.Expr, pl.Expr]]:
-        """The commonest values are zero where their input is, so they can share its one mask."""
-        if self.scored is None or "pred" not in self.inputs:
+    def _common_values(self) -> list[tuple[pl.Expr, pl.Expr, pl.Expr]]:
+        """Values that are zero where their input is, so that they can share its one mask.
+
+        Each comes as a formula writes it, masked, and masked without its absolute value.
+        Polars computes equal expressions once, such as the squares of e and |e|.
+        """
+        if "pred" not in self.inputs:
             return []
         actual, error = self.inputs["actual"], self.inputs["pred"] - self.inputs["actual"]
-        plain, zeroed = (
-            [e.abs(), y, y.abs(), e.pow(2), e]
-            for y, e in [(actual, error), (self.zeroed(actual), self.zeroed(error))]
-        )
-        return [(values.cast(pl.Float64), quick) for values, quick in zip(plain, zeroed, strict=True)]
-
-    def weighted(self, values: pl.Expr) -> pl.Expr:
-        """Each row's term of a weighted sum."""
-        for plain, zeroed in self._zeroed_early:
-            if values.meta.eq(plain):
-                return zeroed if self.weight is None else zeroed * self.row_weights()
-        return self.zeroed(values if self.weight is None else values * self.weight)
+        y, e = self.zeroed(actual), self.zeroed(error)
+        forms = [
+            (error.abs(), e.abs(), e),
+            (actual, y, y),
+            (actual.abs(), y.abs(), y),
+            (error.pow(2), e.pow(2), e.pow(2)),
+            (error, e, e),
+        ]
+        return [(plain.cast(pl.Float64), zeroed, signed) for plain, zeroed, signed in forms]
 
     def row_weights(self) -> pl.Expr:
         if self.weight is not None:

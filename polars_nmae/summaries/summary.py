@@ -15,12 +15,12 @@ from polars_nmae.summaries.definition import Definition, describe_metric
 from polars_nmae.tables.arguments import Columns, Metrics, Resolver, as_list, labelled_metrics
 from polars_nmae.tables.binding import Keys, bind
 from polars_nmae.tables.evaluate import require_interval_options, score_table
-from polars_nmae.tables.grouping import PRED, Grouping, Subtotals, key_column
+from polars_nmae.tables.grouping import PRED, Grouping, Subtotals, aggregate, key_column
 from polars_nmae.tables.history import History
 from polars_nmae.tables.parts import Parts
 from polars_nmae.tables.request import Request
 from polars_nmae.tables.scores import Score
-from polars_nmae.tables.segments import merge_cells
+from polars_nmae.tables.segments import merges
 from polars_nmae.tables.sources import collect, same_kind
 
 METADATA_KEY = "polars_nmae"
@@ -141,7 +141,8 @@ class Summary:
         columns = [key_column(key) for key in self.keys]
         parts = self._parts(pl.col(key).alias(key_column(key)) for key in self.keys)
         cells = parts.cells([], columns, sort=False)
-        merged = merge_cells(cells, columns, stored_statistics(self._definition, self._metrics))
+        statistics = stored_statistics(self._definition, self._metrics)
+        merged = aggregate(cells, [*columns, PRED], merges(statistics))
         merged = merged.sort(*columns, PRED, nulls_last=True)
         return replace(self, _cells=_collect_cells(merged, self.keys))
 

@@ -65,41 +65,35 @@ class Grouping:
 
     @property
     def finest_columns(self) -> list[str]:
-        return self.key_columns if self.needs_spreading else self.columns
+        return self.columns if self.spread else self.key_columns
 
-    @property
-    def needs_spreading(self) -> bool:
-        return self.sets is not None and not self.spread
-
-    def spread_over_levels(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        """Repeat each row once per level, with null for the keys that the level drops.
-
-        One grouping then gives every subtotal. A branch per level would invite the optimiser to
-        scan the source once for each, as soon as the result is filtered.
-        """
-        if self.sets is None or self.spread:
-            return frame
-        levels = pl.LazyFrame(
-            {GROUPING: range(len(self.sets))}
-            | {f"has:{key}": [key in level for level in self.sets] for key in self.keys}
-        )
-        return frame.join(levels, how="cross").with_columns(
-            pl.when(pl.col(f"has:{key}")).then(pl.col(key_column(key))) for key in self.keys
-        )
-
-    def aggregate_each_level(
-        self, rows: pl.LazyFrame, units: Sequence[str], exprs: Mapping[str, pl.Expr]
+    def aggregate(
+        self,
+        frame: pl.LazyFrame,
+        units: Sequence[str],
+        exprs: Mapping[str, pl.Expr],
+        *,
+        is_finest: bool = False,
     ) -> pl.LazyFrame:
-        """One pass over the rows per level, for what cannot be merged from a finer one."""
+        """Aggregate for each segment of each level and, within it, each value of `units`.
+
+        `is_finest` says that `frame` is already the result for the level with all keys.
+        """
+
+        def level_of(columns: Sequence[str]) -> pl.LazyFrame:
+            if is_finest and len(columns) == len(self.finest_columns):
+                return frame.select(*columns, *units, *exprs)
+            return aggregate(frame, [*columns, *units], exprs)
+
         if self.sets is None or self.spread:
-            return aggregate(rows, [*self.columns, *units], exprs)
-        schema = rows.collect_schema()
-        levels = []
+            return level_of(self.columns)
+        # Without this, a filter on the result would be pushed into a scan for each level.
+        frame, schema, levels = frame.cache(), frame.collect_schema(), []
         for index, level in enumerate(self.sets):
             kept = [key_column(key) for key in level]
             dropped = [pl.lit(None, schema[c]).alias(c) for c in self.key_columns if c not in kept]
-            table = aggregate(rows, [*kept, *units], exprs)
-            levels.append(table.with_columns(*dropped, pl.lit(index, pl.Int64).alias(GROUPING)))
+            number = pl.lit(index, pl.Int64).alias(GROUPING)
+            levels.append(level_of(kept).with_columns(*dropped, number))
         return pl.concat(levels, how="diagonal")
 
     def present(self, segments: pl.LazyFrame, outputs: Sequence[pl.Expr]) -> pl.LazyFrame:

@@ -58,7 +58,7 @@ class Panel(Parts):
         self, scores: Sequence[Score], grouping: Grouping, units: Sequence[str]
     ) -> pl.LazyFrame:
         exprs, columns = self._aggregations(scores, lambda s: not s.mergeable)
-        wide = grouping.aggregate_each_level(self.rows, units, exprs)
+        wide = grouping.aggregate(self.rows, units, exprs)
         return self._stack(wide, [*grouping.columns, *units], columns)
 
     def _aggregations(

@@ -76,18 +76,31 @@ def naive_errors(
 
 
 def _in_runs(
-    rows: pl.DataFrame, series: list[str], time_name: str, *, is_sorted: bool = False
+    rows: pl.DataFrame, series: list[str], time_name: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each series as one numbered run of rising times. Most histories come that way."""
+    """Each series as one numbered run of rising times, with no more reordering than it needs."""
     changes = [pl.col(key).ne_missing(pl.col(key).shift()) for key in series]
     starts = pl.any_horizontal(*changes, pl.col(TIME).shift().is_null())
-    rows = rows.with_columns(starts.alias(_START))
-    heads = rows.filter(_START).select(*series, TIME).with_row_index(RUN, offset=1)
-    out_of_step = rows.filter(~pl.col(_START) & (pl.col(TIME) <= pl.col(TIME).shift()))
-    if out_of_step.is_empty() and (not series or heads.n_unique(series) == heads.height):
-        return rows.select(TIME, ACTUAL, _START, pl.col(_START).cum_sum().alias(RUN)), heads
-    if not is_sorted:
-        return _in_runs(rows.sort(*series, TIME), series, time_name, is_sorted=True)
+    runs = rows.select(TIME, ACTUAL, starts.alias(_START))
+    heads = rows.filter(runs[_START]).select(*series, TIME)
+    # A repeat usually shows early, which saves counting a head for nearly every row.
+    early = heads.head(max(heads.height // 20, 1))
+    if series and any(part.n_unique(series) < part.height for part in (early, heads)):
+        lists = rows.group_by(series).agg(TIME, ACTUAL)
+        heads = lists.select(*series, pl.col(TIME).list.first())
+        number = pl.int_range(pl.len(), dtype=pl.UInt32).alias(RUN)
+        runs = lists.select(number, TIME, ACTUAL).explode(TIME, ACTUAL)
+        runs = runs.select(TIME, ACTUAL, pl.col(RUN).ne_missing(pl.col(RUN).shift()).alias(_START))
+    runs = runs.with_columns(pl.col(_START).cum_sum().alias(RUN))
+    heads = heads.with_row_index(RUN, offset=1)
+
+    is_out_of_step = ~pl.col(_START) & (pl.col(TIME) <= pl.col(TIME).shift())
+    if not runs.select(is_out_of_step.any()).item():
+        return runs, heads
+    runs = runs.drop(_START).sort(RUN, TIME).with_columns(runs[_START])
+    out_of_step = runs.filter(is_out_of_step).head(1).join(heads.drop(TIME), on=RUN)
+    if out_of_step.is_empty():
+        return runs, heads
     twice = out_of_step.select(*series, pl.col(TIME).alias(time_name)).row(0, named=True)
     where = ", ".join(f"{name}={value}" for name, value in twice.items())
     raise ValueError(

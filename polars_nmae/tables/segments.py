@@ -31,10 +31,8 @@ def score_segments(
     return _with_scores(_statistics(parts, scores, grouping, cluster=cluster), parts, scores)
 
 
-def merge_cells(
-    cells: pl.LazyFrame, by: Sequence[str], statistics: Iterable[Statistic]
-) -> pl.LazyFrame:
-    return aggregate(cells, [*by, PRED], {s.name: s.merge() for s in statistics if s.in_cells})
+def merges(statistics: Iterable[Statistic]) -> dict[str, pl.Expr]:
+    return {statistic.name: statistic.merge() for statistic in statistics if statistic.in_cells}
 
 
 def _statistics(
@@ -48,7 +46,7 @@ def _statistics(
     """The statistics of each segment or, with `groups`, of each such group within a segment."""
     statistics = parts.statistics(scores).values()
     mergeable = [statistic for statistic in statistics if statistic.mergeable]
-    needs_merging = grouping.needs_spreading or not parts.already_grouped
+    needs_merging = grouping.sets is not None or not parts.already_grouped
     needs_rows = len(mergeable) < len(statistics)
     cells_are_final = not (needs_merging or needs_rows or cluster or groups)
     if needs_rows:
@@ -56,9 +54,9 @@ def _statistics(
 
     units = [*groups, *cluster]
     frame = parts.cells(scores, [*grouping.finest_columns, *units], sort=cells_are_final)
-    if needs_merging:
-        cells = grouping.spread_over_levels(frame)
-        frame = merge_cells(cells, [*grouping.columns, *units], mergeable)
+    frame = grouping.aggregate(
+        frame, [*units, PRED], merges(mergeable), is_finest=parts.already_grouped
+    )
     segment = [*grouping.columns, *groups, PRED]
     if cluster:
         frame = aggregate(frame, segment, {s.name: s.merge_clusters() for s in mergeable})

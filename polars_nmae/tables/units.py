@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.statistics import Comoment, Statistic, total_weight
+from polars_nmae.core.statistics import Comoment, Statistic, Sum, total_weight
 
 MIN_UNITS = 3
 
@@ -85,6 +85,8 @@ class Product(Statistic):
         return self.column if known is None else known.sum_of_terms().cast(pl.Float64)
 
     def aggregate(self) -> pl.Expr:
+        if self.first is self.second and isinstance(self.first, Sum) and not self.units.cluster:
+            return self.scope.weighted(self.first.values, signless=True).pow(2).sum()
         return self.units.product_of_rows(self.first.row_terms(), self.second.row_terms())
 
     def merge_clusters(self) -> pl.Expr:

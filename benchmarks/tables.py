@@ -77,8 +77,11 @@ def report(rows: int) -> Iterator[Race]:
 
 
 def floor(rows: int) -> Iterator[Race]:
-    """What the engine needs for the report's rows before any metric: keys, then bare sums."""
-    frame = forecasts(rows)
+    """What the engine needs for the report's rows: keys, bare sums, and unmasked statistics."""
+    frame, y = forecasts(rows), pl.col("y")
+    error = pl.col(models(4)) - y
+    sums = [y.sum(), y.abs().sum(), error.sum(), error.abs().sum(), error.pow(2).sum(), pl.len()]
+    needed = [total.name.suffix(f" {at}") for at, total in enumerate(sums)]
     for parquet in (False, True):
         job = race("", frame, REPORT_LEVELS, parquet=parquet)
         cells = (pl.scan_parquet(scratch("rows.parquet")) if parquet else frame.lazy()).group_by(
@@ -87,6 +90,7 @@ def floor(rows: int) -> Iterator[Race]:
         peers = {
             "keys alone": cells.len().collect,
             "bare sums": cells.agg(pl.col("y", *models(4)).sum()).collect,
+            "the 15 sums needed": cells.agg(needed).collect,
             "DuckDB": job.peers["DuckDB"],
         }
         yield Race("Parquet" if parquet else "memory", job.ours, peers)

@@ -18,9 +18,20 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def like_a_checkout(request, tmp_path, monkeypatch):
+    """A scratch folder in which the manual's relative paths work."""
+    (tmp_path / "docs").symlink_to(request.config.rootpath / "docs")
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(autouse=True)
-def _docstring_names(request, doctest_namespace):
+def _examples(request, doctest_namespace):
     """Docstrings may assume the two imports; pages of the manual must make their own."""
     doctest_namespace.clear()
-    if request.node.path.suffix == ".py":
+    if request.node.path.suffix == ".md":
+        request.getfixturevalue("like_a_checkout")
+    else:
         doctest_namespace.update(pl=pl, pn=pn)
+    with pl.Config(restore_defaults=True):
+        yield

@@ -108,7 +108,10 @@ class Rows:
         """The correlation of ranks. It takes no weights and cannot be stored in a summary."""
         self._refuse_weight("a rank")
         key = self._key("rank_correlation", name)
-        return self.read(RankCorrelation(self.scope, key, values, other))
+        self.findings.can_be_undefined = self.findings.null_when_empty = True
+        correlation = self.read(RankCorrelation(self.scope, key, values, other))
+        # Ranks give NaN only where one side is constant.
+        return correlation if self.smooth else correlation.replace(math.nan, None).clip(-1, 1)
 
     def is_constant(self, name: str, values: pl.Expr) -> pl.Expr:
         """Whether all values are equal, which a computed variance cannot tell."""

@@ -1,9 +1,10 @@
 """Running a formula: on the rows themselves, or on columns of statistics."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import polars as pl
 
@@ -39,7 +40,7 @@ def score(metric: Metric, rows: Rows) -> pl.Expr:
     except WeightRefusedError as reason:
         raise ValueError(f"{metric.label} takes no weight: {reason}") from None
     if not metric.carries_nan:
-        has_nan = pl.any_horizontal(values.is_nan() for values in scope.inputs.values())
+        has_nan = reduce(operator.or_, (values.is_nan() for values in scope.inputs.values()))
         value = pl.when(rows.count("nan", has_nan) > 0).then(math.nan).otherwise(value)
     if scope.weight is not None or not rows.findings.null_when_empty:
         weight = rows.read(total_weight(scope))

@@ -21,6 +21,7 @@ SIGNIFICANCE = 0.05
 _CLEAR_Z = 3.5
 # "Everything but the quiet hours" says where a model does well, not where it fails.
 _LARGEST_SHARE = 0.75
+_LARGEST_SHARE_OF_PARENT = 0.9
 _TRIES_PER_FINDING = 4
 
 
@@ -83,7 +84,9 @@ class Search:
             if found and p_value * searched < 1:
                 p_value = max(p_value, self._original.p_value(rows))
             p_adjusted = min(1.0, p_value * searched)
-            found.append(Finding(candidate, mask, len(rows), p_adjusted))
+            # One that is bad only beside the others' effects should not take a real one's place.
+            if p_adjusted < SIGNIFICANCE or not is_news:
+                found.append(Finding(candidate, mask, len(rows), p_adjusted))
             if stands_out and len(found) < self._top:
                 self._cells.change(rows, *self._residual.remove_lift(rows))
                 ranked, _ = self._ranked()
@@ -120,8 +123,10 @@ class Search:
             # Welch's z keeps a few outliers from leading, but would rather trim a real segment's.
             z = np.where(cautious > _CLEAR_Z, pooled, cautious) * is_sized
             for axis in range(len(combination) if len(combination) > 1 else 0):
-                parent = totals[combination[:axis] + combination[axis + 1 :]]
-                z *= _z_scores(own, np.expand_dims(parent, axis + 1))[1] > _CLEAR_Z
+                others = combination[:axis] + combination[axis + 1 :]
+                parent = np.expand_dims(totals[others], axis + 1)
+                is_narrower = own[0] <= _LARGEST_SHARE_OF_PARENT * parent[0]
+                z *= is_narrower & (_z_scores(own, parent)[1] > _CLEAR_Z)
             above = np.flatnonzero(z > 0)
             leaders = above[np.argsort(-z.flat[above], kind="stable")[: self._top]]
             best += [(z.flat[at], combination, at, z.shape) for at in leaders]

@@ -51,9 +51,7 @@ class Spearman(_Agreement):
     carries_nan = False
 
     def formula(self, rows: Rows) -> pl.Expr:
-        correlation = rows.rank_correlation("actual_pred", rows.actual, rows.pred)
-        # With NaN rows ruled out, ranks give NaN only where one side is constant.
-        return rows.undefined_if(correlation.is_nan(), correlation.clip(-1, 1))
+        return rows.rank_correlation("actual_pred", rows.actual, rows.pred)
 
 
 class CCC(_Agreement):

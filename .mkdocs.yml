@@ -1,0 +1,33 @@
+site_name: polars-nmae
+exclude_docs: "*.parquet"
+theme:
+  name: readthedocs
+  highlightjs: false
+nav:
+  - Getting started: index.md
+  - Dirty data and normalizers: rules.md
+  - Tables: tables.md
+  - Metrics: metrics.md
+  - Forecasts: forecasts.md
+  - How sure, which model, where: inference.md
+  - In a pipeline: pipelines.md
+  - The report: report.md
+  - Command line: command-line.md
+  - Other libraries: other-libraries.md
+  - Performance: performance.md
+  - Summary format: summary-format.md
+  - API reference: api.md
+  - Contributing: contributing.md
+markdown_extensions:
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_missing_types: false }
+            show_root_heading: true
+            show_source: false
+            members_order: source

@@ -1,0 +1,81 @@
+"""A metric defined outside the package works wherever a built-in one does."""
+
+import math
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_nmae as pn
+from tests.support import close, sample
+
+FRAME = sample(200).with_columns(p=pl.when(pl.col("x") > 8).then("p"))
+
+
+class StockCost(pn.LossMetric):
+    """What errors cost, when a unit short costs `short` times as much as a unit over."""
+
+    short: float = 3.0
+
+    def loss(self, rows):
+        cost = pl.max_horizontal(rows.error, -self.short * rows.error)
+        return f"stock_cost_{self.short}", cost
+
+
+def test_it_equals_the_built_in_that_it_restates(tmp_path):
+    metrics = {"own": StockCost(), "builtin": pn.Pinball(quantile=0.75)}
+    value = FRAME.select(pn.actual("y").score(StockCost(), "p", weight="w"))["p_stock_cost"].item()
+    assert value == close(
+        4 * FRAME.select(pn.actual("y").pinball("p", quantile=0.75, weight="w")).item()
+    )
+
+    options = {"by": "g", "subtotals": "rollup", "ci": 0.95, "cluster": "h"}
+    table = pn.evaluate(FRAME, "y", "p", metrics, **options)
+    for end in ("", "_low", "_high"):
+        assert table[f"own{end}"].to_list() == close((4 * table[f"builtin{end}"]).to_list(), 1e-7)
+    own, builtin = (pn.compare(FRAME, "y", "p", baseline="q", metric=m) for m in metrics.values())
+    assert own["statistic"].item() == close(builtin["statistic"].item())
+
+    pn.summarize(FRAME, "y", "p", metrics, by=["g", "h"]).write_parquet(tmp_path / "s.parquet")
+    assert_frame_equal(pn.read_summary(tmp_path, metrics=[StockCost]).evaluate(**options), table)
+    with pytest.raises(ValueError, match="unknown metric 'stock_cost'; pass its class in metrics="):
+        pn.read_summary(tmp_path)
+
+
+def test_the_rules_hold_without_its_help():
+    def score(pred):
+        frame = pl.DataFrame({"y": [1.0, 2.0], "p": pred}, schema_overrides={"p": pl.Float64})
+        return frame.select(pn.actual("y").score(StockCost(), "p")).item()
+
+    assert score([None, None]) is None
+    assert math.isnan(score([1.0, math.nan]))
+
+
+def test_a_name_that_means_two_things_is_refused():
+    class Careless(pn.Metric):
+        power: int
+
+        def formula(self, rows):
+            return rows.mean("powered", rows.error.pow(self.power))
+
+    with pytest.raises(ValueError, match="two different statistics are named 'sum_powered'"):
+        pn.evaluate(FRAME, "y", "p", [Careless(power=2), Careless(power=3)])
+
+
+def test_a_namesake_of_a_built_in_is_not_mistaken_for_it(tmp_path):
+    class MAE(StockCost):
+        pass
+
+    pn.summarize(FRAME, "y", "p", MAE()).write_parquet(tmp_path / "s.parquet")
+    with pytest.raises(ValueError, match="pass its class"):
+        pn.read_summary(tmp_path)
+
+
+def test_metrics_are_frozen_values():
+    assert {pn.NMAE(normalizer=pl.col("x")), pn.NMAE(normalizer=pl.col("x")), pn.NMAE()} == {
+        pn.NMAE(normalizer="mean"),
+        pn.NMAE(normalizer=pl.col("x")),
+    }
+    assert pn.MASE(scale="a") != pn.MASE(scale="b")
+    with pytest.raises(AttributeError):
+        StockCost().short = 1

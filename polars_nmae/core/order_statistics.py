@@ -1,10 +1,10 @@
 """Statistics that need a group's rows in order, and so cannot be merged."""
 
-import math
 from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nmae.core.guards import nan_if
 from polars_nmae.core.statistics import OfValues, Statistic
 
 # Running sums of weights carry rounding error, which must not decide a tie.
@@ -28,15 +28,15 @@ class Quantile(OfValues):
         else:
             below, above = (self.at(pl.lit(self.level + d * _TIE_TOLERANCE)) for d in (-1, 1))
             quantile = (below + above) / 2
-        return pl.when(values.is_nan().any()).then(math.nan).otherwise(quantile)
+        return nan_if(values.is_nan().any(), quantile)
 
     def at(self, level: pl.Expr) -> pl.Expr:
         """The least value with at least `level` of the weight at or below it."""
         values, weights = self.scope.nulled(self.values), self.scope.row_weights()
-        if self.scope.weight is None:  # selecting is much quicker than sorting
-            rank = (level * values.count()).ceil()
-            position = ((rank - 1) / (values.count() - 1)).fill_nan(0).clip(0, 1)
-            return values.quantile(position, "nearest")
+        if self.scope.weight is None:
+            # Not `quantile(level)`, which before Polars 2.2 uses one level for all groups.
+            position = ((level * values.count()).ceil() - 1).clip(0).cast(pl.Int64, strict=False)
+            return values.sort(nulls_last=True).get(position, null_on_oob=True)
         reached = weights.sort_by(values).cum_sum() >= level * weights.sum()
         return pl.when(reached).then(values.sort()).min()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from polars_nmae.core.guards import null_if
 from polars_nmae.core.order_statistics import Quantile, RankCorrelation
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.statistics import Comoment, Count, Extreme, Statistic, Sum, total_weight
@@ -64,7 +65,8 @@ class Rows:
     def weight(self) -> pl.Expr:
         """The total weight, or without weights the number of rows."""
         self.findings.null_when_empty = True
-        return self.read(total_weight(self.scope)).replace(0, None)
+        total = self.read(total_weight(self.scope))
+        return null_if(total == 0, total)
 
     def count(self, name: str, condition: pl.Expr) -> pl.Expr:
         """The number of rows where `condition` holds, whatever their weights."""
@@ -138,7 +140,7 @@ class Rows:
     def undefined_if(self, condition: pl.Expr, score: pl.Expr) -> pl.Expr:
         """Null where `condition` holds for the group, and `score` elsewhere."""
         self.findings.can_be_undefined = True
-        return score if self.smooth else pl.when(condition).then(None).otherwise(score)
+        return score if self.smooth else null_if(condition, score)
 
     @staticmethod
     def in_domain(condition: pl.Expr, values: pl.Expr) -> pl.Expr:

@@ -1,6 +1,5 @@
 """Running a formula: on the rows themselves, or on columns of statistics."""
 
-import math
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import cached_property, reduce
 
 import polars as pl
 
+from polars_nmae.core.guards import nan_if, null_if
 from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Findings, Rows, WeightRefusedError
 from polars_nmae.core.scope import Scope
@@ -41,12 +41,12 @@ def score(metric: Metric, rows: Rows) -> pl.Expr:
         raise ValueError(f"{metric.label} takes no weight: {reason}") from None
     if not metric.carries_nan:
         has_nan = reduce(operator.or_, (values.is_nan() for values in scope.inputs.values()))
-        value = pl.when(rows.count("nan", has_nan) > 0).then(math.nan).otherwise(value)
+        value = nan_if(rows.count("nan", has_nan) > 0, value)
     if scope.weight is not None or not rows.findings.null_when_empty:
         weight = rows.read(total_weight(scope))
         if scope.weight is not None:
-            value = pl.when(weight.is_nan()).then(math.nan).otherwise(value)
-        value = pl.when(weight != 0).then(value)
+            value = nan_if(weight.is_nan(), value)
+        value = null_if(weight == 0, value)
     return value
 
 

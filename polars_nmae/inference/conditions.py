@@ -88,7 +88,8 @@ def _ranges(values: pl.Series, column: str, most: int) -> Encoded:
     if is_few and dtype == pl.Float32:
         edges = [float(str(np.float32(edge))) for edge in edges]
     is_zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
-    subject = f"{column}::timestamptz" if is_zoned else column
+    # The cast gives UTC, as do the literals; Polars 2.0 has no timestamptz.
+    subject = f"{column}::timestamp" if is_zoned else column
     literals = [_literal(edge) for edge in edges]
 
     # Coding rows with the very SQL that is reported makes each segment select exactly its rows.
@@ -142,7 +143,7 @@ def _literal(value: Any) -> str:
         case datetime(tzinfo=None):
             return f"TIMESTAMP '{value}'"
         case datetime():
-            return f"'{value.astimezone(UTC)}'::timestamptz"
+            return _literal(value.astimezone(UTC).replace(tzinfo=None))
         case date():
             return f"DATE '{value}'"
         case time():

@@ -16,11 +16,12 @@ _SQL_WORDS = {
     " = 'NaN'::double": " is NaN",
     " IS NULL": " is missing",
     " IS NOT NULL": " is not missing",
-    "::timestamptz": "",
+    "::timestamp": " (UTC)",
     "TIMESTAMP ": "",
     "DATE ": "",
 }
 _SQL_TOKEN = re.compile("|".join([*_SQL_WORDS, r'"(?:[^"]|"")*"', r"'(?:[^']|'')*'"]))
+_SQL_RANGE = re.compile(r"""("(?:[^"]|"")*"(?:::timestamp)?) >= ([^"]+) AND \1 < """)
 
 
 def number(value: float | None) -> str:
@@ -41,7 +42,7 @@ def percent(share: float | None) -> str:
 def p_value(value: float | None) -> str:
     if value is None or math.isnan(value):
         return "no test"
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+    return ("p < 0.001" if value < 0.001 else f"p = {value:.3f}").replace(" ", "\u00a0")
 
 
 def key(value: object) -> str:
@@ -59,7 +60,7 @@ def segment(sql: str) -> str:
             return _SQL_WORDS[text]
         return text[1:-1].replace(text[0] * 2, text[0]).removesuffix(" 00:00:00")
 
-    return _SQL_TOKEN.sub(plain, sql)
+    return _SQL_TOKEN.sub(plain, _SQL_RANGE.sub(r"\2 ≤ \1 < ", sql))
 
 
 def verdict(analysis: Analysis) -> tuple[str, str]:

@@ -44,6 +44,10 @@ def summarize(
     progress
         Show a progress bar; by default in a terminal or a notebook.
     """
+    if not hasattr(client, "submit"):
+        raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}")
+    if isinstance(source, pl.LazyFrame | pl.DataFrame):
+        raise TypeError("source must name Parquet files; for a frame, use pn.summarize")
     named = [source] if isinstance(source, str) or hasattr(source, "__fspath__") else list(source)
     urls = list(dict.fromkeys(str(name) for name in named if "://" in str(name)))
     local = [name for name in named if str(name) not in urls]

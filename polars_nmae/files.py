@@ -24,7 +24,10 @@ def find_files(source: Paths) -> list[Path]:
         names = [wanted] if is_literal else glob.glob(wanted, recursive=True)  # noqa: PTH207
         matches = [match for match in map(Path, sorted(names)) if not match.is_dir()]
         if not matches:
-            raise FileNotFoundError(f"no file matches {str(pattern)!r}")
+            hint = (
+                "; a folder stands for its .parquet files, so give a glob" if path.is_dir() else ""
+            )
+            raise FileNotFoundError(f"no file matches {str(pattern)!r}{hint}")
         for match in matches:
             status = match.stat()
             found.setdefault(

@@ -139,6 +139,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         (CLEAN.replace(",", ";"), []),
         (CLEAN.replace(",", "\t"), []),
         (CLEAN.replace(",", ", "), []),
+        ("\n".join(f'"{line}"'.replace(",", '", "') for line in CLEAN.splitlines()), []),
         (CLEAN.replace("1100.5", '"1,100.5"').replace("-", "−"), []),
         ("\n".join(f'"{line}"'.replace(";", '","') for line in GERMAN.splitlines()), []),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), []),
@@ -195,6 +196,9 @@ def test_options_settle_the_decimal_mark(score_text):
         (CLEAN.replace("g,y,p", "g,yy,p"), "unknown column 'y'; did you mean 'yy'"),
         ("g,y,p,p\na,1,2,3\n", "column 'p' is ambiguous"),
         (CLEAN + "Total,1238,1116.75\n", "--total-row"),
+        (CLEAN + "Total,1238,1116.75\nSource: ledger,,\n", "--total-row"),
+        (CLEAN.replace("p\n", "p\nSum,1238,1116.75\n"), "--total-row"),
+        ("g\ty\tp\na\t1.234\t987\n", "--decimal-comma"),
         (CLEAN + '"open,1,2\na,1,2\n', "quote"),
         (CLEAN + "a,1,1\n" * 200_000 + '"open,1,2\na,1,2\n', "quote"),
         ("", "empty"),
@@ -333,3 +337,14 @@ def test_ambiguous_dates_name_the_option():
         parse_times(texts, None)
     assert parse_times(texts, "%m/%d/%Y").item() == date(2024, 1, 2)
     assert parse_times(pl.Series("t", ["1", "20"]), None).to_list() == [1, 20]
+
+
+def test_month_and_year_is_no_decimal():
+    assert parse_times(pl.Series("t", ["02.2024"]), None).item() == date(2024, 2, 1)
+
+
+def test_keys_from_folder_names_stay_as_written(run):
+    for folder, pred in [("007", 1), ("7", 9), ("a%2Fb", 2)]:
+        pl.DataFrame({"y": 0, "p": pred}).write_parquet(f"all/g={folder}/0.parquet", mkdir=True)
+    rows = json.loads(run("evaluate", "all", *SCORE, "--format", "json")[1])
+    assert [(row["g"], row["mae"]) for row in rows] == [("007", 1), ("7", 9), ("a/b", 2)]

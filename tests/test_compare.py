@@ -149,3 +149,8 @@ def test_a_history_supplies_the_default_cluster():
 def test_errors(options, message):
     with pytest.raises((ValueError, pl.exceptions.ColumnNotFoundError), match=message):
         one(FRAME.lazy(), **options)
+
+
+def test_times_in_text_are_refused_where_their_order_matters():
+    with pytest.raises(TypeError, match="time column 't' has dtype String"):
+        one(FRAME.cast({"t": pl.String}), time="t", horizon=2)

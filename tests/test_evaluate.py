@@ -73,7 +73,9 @@ def test_pooled(frame, metrics, subtotals, weighted, common_rows, engine):
 
 @given(frames(), some_metrics, subtotals.filter(lambda s: not isinstance(s, list)), engines)
 def test_summed(frame, metrics, subtotals, engine):
-    metrics = [metric for metric in metrics if metric.inputs_add_up] or [pn.MAE()]
+    metrics = [metric for metric in metrics if metric.inputs_add_up or not metric.inputs()] or [
+        pn.MAE()
+    ]
     table = run(frame, engine, "y", ["p", "q"], metrics, by="g", subtotals=subtotals, sum_to="h")
     for row in table.iter_rows(named=True):
         rows, pred = segment_rows(frame, row), row["pred"]

@@ -15,6 +15,7 @@ FRAME = sample(200).with_columns(p=pl.when(pl.col("x") > 8).then("p"))
 class StockCost(pn.LossMetric):
     """What errors cost, when a unit short costs `short` times as much as a unit over."""
 
+    bounds = (0, math.inf)
     short: float = 3.0
 
     def loss(self, rows):
@@ -79,3 +80,42 @@ def test_metrics_are_frozen_values():
     assert pn.MASE(scale="a") != pn.MASE(scale="b")
     with pytest.raises(AttributeError):
         StockCost().short = 1
+
+
+def test_a_row_without_a_loss_is_not_a_perfect_row():
+    class Relative(pn.LossMetric):
+        def loss(self, rows):
+            return "relative", rows.divide(rows.error.abs(), rows.actual)
+
+    assert math.isnan(
+        pn.evaluate({"y": [0, 10], "p": [5, 15]}, "y", "p", Relative())["relative"][0]
+    )
+
+
+def test_a_loss_may_be_negative():
+    class Signed(pn.LossMetric):
+        def loss(self, rows):
+            return "signed", rows.error
+
+    class Misdeclared(Signed):
+        bounds = (0, math.inf)
+
+    frame = FRAME.with_columns(pl.col("p") - 5)
+    row = pn.evaluate(frame, "y", "p", [Signed(), "bias", Misdeclared()], ci=0.95).row(
+        0, named=True
+    )
+    assert (row["signed_low"], row["signed_high"]) == close((row["bias_low"], row["bias_high"]))
+    assert row["misdeclared_low"] is None
+    with pytest.raises(ValueError, match="negative losses"):
+        pn.worst_segments(frame, "y", "p", over="g", metric=Signed())
+
+
+def test_a_further_input_is_not_summed_unless_declared_to_add_up():
+    class Priced(pn.LossMetric):
+        price: str = pn.column()
+
+        def loss(self, rows):
+            return "priced", rows.error.abs() * rows["price"]
+
+    with pytest.raises(ValueError, match=r"\(price\) do not add up"):
+        pn.evaluate(FRAME, "y", "p", Priced("x"), sum_to="g")

@@ -87,16 +87,34 @@ def test_a_model_does_not_win_by_skipping_hard_rows():
     assert pn.report(frame, "y", ["picky", "honest"]).best == "honest"
 
 
+def test_the_page_says_what_it_cannot_test_and_what_it_divides_by():
+    close_rival = (pl.col("p") + (pl.col("row") % 2 - 0.5) / 100).alias("rival")
+    page = pn.report(
+        FRAME, "y", ["p", close_rival], pn.NMAE(normalizer=pl.col("x")), by="h", cluster="h"
+    ).to_html()
+    for text in [
+        "Single values of h cannot be tested",
+        "Here that is the mean of x.",
+        "not significantly",
+    ]:
+        assert text in page
+
+
+def test_the_heat_map_keeps_the_worst_values():
+    frame = FRAME.with_columns(k=pl.col("row") % 100).with_columns(
+        pl.col("p") + 50 * (pl.col("k") == 99)
+    )
+    chart = pn.report(frame, "y", "p", by=["k", "g"]).charts["mae by k (down) and g (across)"]
+    assert chart.data["score"].max() > 50
+
+
 def test_no_rows_is_an_error():
     with pytest.raises(ValueError, match="no rows"):
         pn.report(FRAME.clear(), "y", "p", by="g")
 
 
 def test_a_tie_is_not_called_a_win():
-    assert (
-        "leads, but not significantly"
-        in pn.report(FRAME, "y", ["p", pl.col("p").alias("twin")]).to_html()
-    )
+    assert "p and twin tie" in pn.report(FRAME, "y", ["p", pl.col("p").alias("twin")]).to_html()
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -174,14 +192,20 @@ def test_users_text_stays_text(show):
 @pytest.mark.parametrize(
     ("frame", "text"),
     [
-        (FRAME.head(1), "No segment stands out"),
+        (FRAME.head(1), "No segment is proven worse"),
         (FRAME.with_columns(p=None, q=None), "undefined"),
         (
-            FRAME.with_columns(y=pl.when(pl.col("row") > 0).then("y").otherwise(math.nan)),
+            FRAME.with_columns(y=pl.when(pl.col("row") != 99).then("y").otherwise(math.nan)),
             "mae is nan",
         ),
-        (FRAME.with_columns(q=math.inf), "∞"),
-        (FRAME.with_columns(y=1, p=1, q=1), "not significantly"),
+        (FRAME.with_columns(q=math.inf), "the mae of q is ∞"),
+        (
+            FRAME.with_columns(p=pl.when(pl.col("row") > 0).then("p").otherwise(math.nan)),
+            "Only q has a score",
+        ),
+        (FRAME.with_columns(p=pl.when(pl.col("h") > 0).then("p")), "no scored row for p: 3"),
+        (FRAME, "On the 2,970 rows that they share"),
+        (FRAME.with_columns(y=1, p=1, q=1), "p and q tie"),
         (FRAME.with_columns(day=None).cast({"day": pl.Date}), "is best"),
         (FRAME.with_columns(day=pl.col("day").cast(pl.Datetime("ns", "Asia/Tokyo"))), "Per week"),
         (FRAME.with_columns(day="row"), "Per 30 of day"),

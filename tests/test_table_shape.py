@@ -183,3 +183,25 @@ def test_errors_about_the_data_itself():
         pn.evaluate(pd.DataFrame({"y": [1, 2], "p": [1, "n/a"]}), "y", "p")
     with pytest.raises(MISSING, match="did you mean 'price'"):
         pn.evaluate(pd.DataFrame({"y": [1], "price": [1]}), "y", "Price")
+
+
+@pytest.mark.parametrize(
+    "options", [{"pred": 0}, {"actual": 5}, {"by": 2020}, {"weight": 0}, {"pred": [1.5, 2.5]}]
+)
+def test_a_number_is_not_taken_for_a_column(options):
+    frame = pd.DataFrame({"y": [10, 20], 0: [11, 21]})
+    with pytest.raises(TypeError, match=r"would be a constant|names of columns"):
+        pn.evaluate(frame, **{"actual": "y", "pred": "0", **options})
+    with pytest.raises(TypeError, match="would be a constant"):
+        pn.compare(frame, "y", "y", baseline=0)
+    assert pn.evaluate(frame, "y", ["0", 7], "mae")["mae"].to_list() == [1, 8]
+
+
+def test_pandas_indexes_periods_and_intervals():
+    with pytest.raises(ValueError, match="differ in index"):
+        pn.evaluate({"y": pd.Series([1, 2]), "p": pd.Series([2, 1], index=[1, 0])}, "y", "p")
+    frame = pd.DataFrame(
+        {"y": [1, 7], "p": 2, "m": pd.period_range("2020-01", periods=2, freq="M")}
+    )
+    table = pn.evaluate(frame.assign(b=pd.cut(frame.y, [0, 5, 10])), "y", "p", by=["m", "b"])
+    assert table.select("m", "b").rows() == [("2020-01", "(0, 5]"), ("2020-02", "(5, 10]")]

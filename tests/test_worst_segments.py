@@ -157,6 +157,7 @@ LATE = STEPS >= 700
         .dt.replace_time_zone("UTC")
         .dt.convert_time_zone("America/New_York"),
         HOURS - HOURS[0],
+        (STEPS * 60 * 10**9).cast(pl.Time),
         pl.Series([dt.time(9 + late) for late in LATE]),
     ],
     ids=lambda values: str(values.dtype),

@@ -49,7 +49,7 @@ class Scoring:
     """A key whose rows move together, for intervals and tests."""
 
     def metrics(self) -> list[pn.Metric] | None:
-        return [parse_metric(spec) for spec in self.metric] or None
+        return list(dict.fromkeys(map(parse_metric, self.metric))) or None
 
     def wanted(self, *, numbers: Sequence[str] = (), keys: Sequence[str] = ()) -> Wanted:
         if self.actual is None or not self.pred:
@@ -111,6 +111,8 @@ def evaluate(
         if any(map(is_summary_file, paths)):
             if sum_to or common_rows:
                 raise ValueError("--sum-to and --common-rows need rows, not summaries")
+            if ci is not None and not (scoring.cluster or average_over):
+                raise ValueError("--ci on summaries needs --cluster with one of their keys")
             summary = _narrowed(pn.read_summary(paths), scoring)
             table = summary.evaluate(
                 by=scoring.by,

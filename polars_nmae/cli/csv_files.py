@@ -21,7 +21,8 @@ _SEPARATORS = ",;\t|"
 _HEAD_LINES = 200
 _SNIFFED_LINES = 20
 _TAIL_BYTES = 1 << 16
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+_EDGE_LINES = 10
+_TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
 
 
 @Parameter(name="*", group="CSV files")
@@ -36,7 +37,7 @@ class CsvOptions:
     encoding: str = "utf-8"
     """The text encoding, such as cp1252 or utf-16."""
     total_row: Literal["drop", "keep"] | None = None
-    """What to do with a last row that is labelled as a total."""
+    """What to do with rows that are labelled as a total."""
 
 
 def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
@@ -67,12 +68,16 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
         raise_if_empty=False,
         glob=False,
     )
-    rows = cells.select(pl.all().str.strip_chars().replace("", None))
+    text = pl.all().str.strip_chars()
+    if f'{separator} "' in head[start]:  # after a space, Polars takes a quote for part of the cell
+        text = text.str.strip_chars('"')
+    rows = cells.select(text.replace("", None))
     rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
-    last_cells = next(
-        csv.reader(tail.rstrip(f"{separator} \r\n").splitlines()[-1:], delimiter=separator), []
-    )
-    rows = _without_total_row(rows, last_cells[: len(header)], options.total_row)
+    ends = [
+        *head[start + reader.line_num :][:_EDGE_LINES],
+        *tail.strip().splitlines()[-_EDGE_LINES:],
+    ]
+    rows = _without_total_rows(rows, list(csv.reader(ends, delimiter=separator)), options.total_row)
 
     columns = {name: pl.col(str(at)) for name, at in positions.items()}
     numbers = {name: text for name, text in columns.items() if name in wanted.numbers}
@@ -80,8 +85,8 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
         style = find_decimals(rows.select(**numbers), separator)
     else:
         style = Decimals.COMMA if options.decimal_comma else Decimals.POINT
-    for name, text in numbers.items():
-        columns[name] = parse_numbers(text, f"{path}: column {name!r}", style)
+    for name, cell in numbers.items():
+        columns[name] = parse_numbers(cell, f"{path}: column {name!r}", style)
     spare = pl.col(str(len(header)))
     advice = "quote the cells that hold the separator, or set --separator"
     overflow = f"{path}: a row has more cells than the header, such as '" + spare + f"'; {advice}"
@@ -104,24 +109,21 @@ def _open(path: Path, encoding: str) -> tuple[Path | bytes, list[str], str]:
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known encoding") from None
     except UnicodeError:
-        advice = "set --encoding, such as cp1252 or utf-16, or decompress it"
+        advice = "set --encoding, such as cp1252 or utf-16, or end its name in .parquet or .arrow"
         raise ValueError(f"it is not {encoding} text; {advice}") from None
 
 
-def _without_total_row(
-    rows: pl.LazyFrame, last_cells: Sequence[str], choice: str | None
+def _without_total_rows(
+    rows: pl.LazyFrame, ends: list[list[str]], choice: str | None
 ) -> pl.LazyFrame:
-    """A spreadsheet's closing total would count every row twice, but "Total" can be a key too."""
-    labels = [(at, cell.strip()) for at, cell in enumerate(last_cells) if _TOTAL.fullmatch(cell)]
-    if not labels or choice == "keep":
-        return rows
-    at, label = labels[0]
-    is_total = pl.col(str(at)).eq_missing(label)
-    if rows.select(is_total.sum()).collect().item() > 1:
-        return rows
-    if choice is None:
-        raise ValueError(f"its last row, {label!r}, looks like a sum; set --total-row drop or keep")
-    return rows.filter(~is_total)
+    """A spreadsheet's total would count every row twice, but "Total" can be a key too."""
+    if choice == "drop":
+        return rows.filter(~pl.any_horizontal(pl.all().str.contains(_TOTAL).fill_null(False)))
+    labels = {cell.strip() for row in ends for cell in row if re.match(_TOTAL, cell.strip())}
+    for label in sorted(labels) if choice is None else ():
+        if rows.select(pl.any_horizontal(pl.all() == label).sum()).collect().item() == 1:
+            raise ValueError(f"its row {label!r} looks like a sum; set --total-row drop or keep")
+    return rows
 
 
 def _header_line(head: Sequence[str], wanted: Wanted) -> int:

@@ -5,7 +5,7 @@ import polars as pl
 _DAYS = [
     *(mark.join(parts) for mark in "-/." for parts in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"))),
     *("%m/%d/%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%Y%m%d"),
-    *("%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y", "%Y-%m"),
+    *("%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%B %d, %Y", "%Y-%m", "%m.%Y", "%m/%Y"),
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M", "T%H:%M:%S%.f"]
 _ZONED = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from polars_nmae.core.columns import for_prediction, is_template
 from polars_nmae.core.errors import listed, unknown
 from polars_nmae.core.metric import Metric, describe
+from polars_nmae.tables.history import SCALES
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Wanted:
             if matches:
                 found[name] = matches[0]
             elif name in self.required:
-                raise ValueError(unknown("column", name, header))
+                hint = "; name the scale, as in mase:scale=column" if name in SCALES else ""
+                raise ValueError(unknown("column", name, header) + hint)
         return found
 
 

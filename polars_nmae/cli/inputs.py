@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from polars_nmae.cli.dates import parse_times
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.columns import require_numeric
 
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _ADVICE = {
     "utf-8": "set --encoding, such as cp1252",
     "could not parse": "a quote is not closed, or stands inside a cell",
@@ -49,7 +51,7 @@ def _naming(path: Path) -> Iterator[None]:
 def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     match path.suffix.lower():
         case ".parquet" | ".pq":
-            frame = pl.scan_parquet(path, glob=False, hive_partitioning=True)
+            frame = _with_folder_keys(pl.scan_parquet(path, glob=False), path)
         case ".arrow" | ".ipc" | ".feather":
             frame = pl.scan_ipc(path, glob=False)
         case ".arrows":
@@ -63,6 +65,14 @@ def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     for name in wanted.numbers & found.keys():
         require_numeric(found[name], schema[found[name]], "number")
     return frame.select(**{name: pl.col(in_file) for name, in_file in found.items()})
+
+
+def _with_folder_keys(frame: pl.LazyFrame, path: Path) -> pl.LazyFrame:
+    """Keys from folders such as store=007. Polars' own reading would make that the number 7."""
+    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
+    keys = {name: None if value == _NULL_FOLDER else value for name, value in pairs}
+    absent = keys.keys() - frame.collect_schema().keys()
+    return frame.with_columns(pl.lit(keys[name], pl.String).alias(name) for name in sorted(absent))
 
 
 def typed_keys(

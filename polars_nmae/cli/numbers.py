@@ -38,7 +38,11 @@ def find_decimals(numbers: pl.LazyFrame, separator: str) -> Decimals:
         telling = rows.unpivot().filter(as_comma != as_point).select(as_comma).head(1).collect()
         if telling.height:
             return Decimals.COMMA if telling.item() else Decimals.POINT
-    return Decimals.UNKNOWN if separator == ";" else Decimals.PLAIN
+    # Between tabs, 1.234 beside 987 may be thousands; with three decimals throughout, hardly.
+    is_whole = ~text.str.contains(".", literal=True) & text.str.contains(r"\d$")
+    has_wholes = numbers.head(_SAMPLE_ROWS).unpivot().select(is_whole.any()).collect().item()
+    is_open = separator == ";" or (separator != "," and has_wholes)
+    return Decimals.UNKNOWN if is_open else Decimals.PLAIN
 
 
 def parse_numbers(text: pl.Expr, where: str, style: Decimals) -> pl.Expr:
@@ -53,9 +57,12 @@ def parse_numbers(text: pl.Expr, where: str, style: Decimals) -> pl.Expr:
     spelling = {**marks, _MINUS: "-", **dict.fromkeys(_SPACES, "")}
     spelled = pl.when(_is_spelled(odd, style)).then(odd).str.replace_many(spelling)
     number = spelled.cast(pl.Float64, strict=False)
+    unclear = "whose decimal mark is unclear; set --decimal-comma or --decimal-point"
+    if style in (Decimals.COMMA, Decimals.POINT):
+        unclear = f"which is not a number with the decimal {style.name.lower()} in use"
     advice = (
         pl.when(odd.str.contains(r"^[-+\d.,]*\d[.,]\d[\d.,]*$"))
-        .then(pl.lit("whose decimal mark is unclear; set --decimal-comma or --decimal-point"))
+        .then(pl.lit(unclear))
         .otherwise(pl.lit("which is not a number"))
     )
     message = f"{where} holds '" + odd.str.head(40) + "', " + advice

@@ -44,7 +44,7 @@ class Metric(ABC):
     """The range of the score. Intervals stay inside it."""
     carries_nan: ClassVar[bool] = False
     """True if a NaN in any input reaches the score by arithmetic, which saves a check."""
-    inputs_add_up: ClassVar[bool] = True
+    inputs_add_up: ClassVar[bool] = False
     """Whether a sum of each further input suits a sum of rows, as `sum_to` needs."""
     equation: ClassVar[str] = ""
     source: ClassVar[str] = ""
@@ -125,7 +125,6 @@ class LossMetric(Metric):
     `compare` and `worst_segments` take these, since they work on the loss.
     """
 
-    bounds = (0.0, math.inf)
     root: ClassVar[bool] = False
     """Whether the score grows as the square root of the loss."""
 
@@ -139,4 +138,7 @@ class LossMetric(Metric):
         return mean.sqrt() if self.root else mean
 
     def formula(self, rows: Rows) -> pl.Expr:
-        return self.finish(rows.sum(*self.loss(rows)), rows)
+        named_loss = self.loss(rows)
+        if not isinstance(named_loss, tuple):
+            raise TypeError(f"{type(self).__name__}.loss must return a name and an expression")
+        return self.finish(rows.sum(*named_loss), rows)

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_nmae.core.guards import null_if
 from polars_nmae.core.order_statistics import Quantile, RankCorrelation
-from polars_nmae.core.scope import Scope
+from polars_nmae.core.scope import Scope, as_operand
 from polars_nmae.core.statistics import Comoment, Count, Extreme, Statistic, Sum, total_weight
 
 ROUNDING_NOISE = 1e-6
@@ -82,11 +82,11 @@ class Rows:
 
     def min(self, name: str, values: pl.Expr) -> pl.Expr:
         """The least value."""
-        return self.read(Extreme(self.scope, self._key("min", name), _floats(values), "min"))
+        return self.read(Extreme(self.scope, self._key("min", name), as_operand(values), "min"))
 
     def max(self, name: str, values: pl.Expr) -> pl.Expr:
         """The greatest value."""
-        return self.read(Extreme(self.scope, self._key("max", name), _floats(values), "max"))
+        return self.read(Extreme(self.scope, self._key("max", name), as_operand(values), "max"))
 
     def variance(self, name: str, values: pl.Expr) -> pl.Expr:
         """The weighted population variance."""
@@ -104,7 +104,7 @@ class Rows:
             self._refuse_weight("a quantile other than the median")
         self.findings.null_when_empty = True
         key = self._key(f"quantile_{level}", name)
-        return self.read(Quantile(self.scope, key, _floats(values), level))
+        return self.read(Quantile(self.scope, key, as_operand(values), level))
 
     def rank_correlation(self, name: str, values: pl.Expr, other: pl.Expr) -> pl.Expr:
         """The correlation of ranks. It takes no weights and cannot be stored in a summary."""
@@ -156,12 +156,8 @@ class Rows:
         return f"{reducer}_{self.prefix}{name}"
 
     def _sum(self, name: str, values: pl.Expr) -> Sum:
-        return Sum(self.scope, self._key("sum", name), _floats(values))
+        return Sum(self.scope, self._key("sum", name), as_operand(values))
 
     def _refuse_weight(self, what: str) -> None:
         if self.scope.weight is not None:
             raise WeightRefusedError(f"{what} has no agreed weighted form")
-
-
-def _floats(values: pl.Expr) -> pl.Expr:
-    return values.cast(pl.Float64)

@@ -1,11 +1,17 @@
 """Which rows a metric scores, and with what weight."""
 
+import math
 import operator
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import polars as pl
+
+
+def as_operand(values: pl.Expr) -> pl.Expr:
+    """A formula's row values as Float64. A scored row without one is outside the domain."""
+    return values.cast(pl.Float64).fill_null(math.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +82,7 @@ class Scope:
             (error.pow(2), e.pow(2), e.pow(2)),
             (error, e, e),
         ]
-        return [(plain.cast(pl.Float64), zeroed, signed) for plain, zeroed, signed in forms]
+        return [(as_operand(plain), zeroed, signed) for plain, zeroed, signed in forms]
 
     def row_weights(self) -> pl.Expr:
         if self.weight is not None:

@@ -130,6 +130,10 @@ def compare(
         request = replace(request, parts=replace(panel, preds=others))
 
     is_by_time = time is not None and request.cluster == [unit_column(time)]
+    if is_by_time and horizon > 1 and isinstance(panel, Panel):
+        dtype = panel.rows.collect_schema()[request.cluster[0]]
+        if not (dtype.is_numeric() or dtype.is_temporal()):
+            raise TypeError(f"time column {time!r} has dtype {dtype}; parse it, so that it sorts")
     units = Units(request.cluster, horizon if is_by_time else 1)
     tested = difference if request.average_over else loss_difference
     scores = [
@@ -147,7 +151,7 @@ def _outputs(ours: Score, theirs: Score, difference: Score, test: Score) -> list
     statistic = pl.when(is_identical).then(0.0).otherwise(test.column() / test.column("error"))
     # Reading the wins keeps their check of the times in a query that selects only p-values.
     statistic = pl.when(test.column("wins").is_not_null()).then(statistic)
-    skill = pl.when(theirs.column() != 0).then(1 - ours.column() / theirs.column())
+    skill = pl.when(theirs.column() > 0).then(1 - ours.column() / theirs.column())
     named = {
         "n": ours.column("n"),
         "score": ours.column(),

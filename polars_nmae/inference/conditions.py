@@ -45,7 +45,7 @@ def encode(values: pl.Series, name: str, excess: Floats, *, min_rows: int, most:
     """`most` caps the number of distinct values that get a code of their own."""
     dtype = values.dtype
     column = '"' + name.replace('"', '""') + '"'
-    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null, pl.Time):
+    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null):
         return _levels(values, column, excess, min_rows, most)
     return _ranges(values, column, most)
 

@@ -78,6 +78,10 @@ def _sample(rows: pl.DataFrame, trace: Trace, cluster: Sequence[str]) -> Sample 
         cause = "is undefined" if score is None else f"is {score}"
         advice = "choose another metric" if score is None else "filter out the rows that make it so"
         raise ValueError(f"{trace.metric.label} {cause} on these rows, so nothing ranks; {advice}")
+    assert isinstance(trace.metric, LossMetric)
+    _, loss = trace.metric.loss(Rows(trace.scope, lambda statistic: statistic.column))
+    if trace.metric.bounds[0] < 0 and rows.select((loss < 0).any()).item():
+        raise ValueError(f"{trace.metric.label} has negative losses, so it has no shares of excess")
     terms = []
     for driver in (s for s in trace.drivers if isinstance(s, Sum) and totals[s.name].item() != 0):
         moved = trace.moved(driver.name, driver.column * (1 + _SLOPE_STEP))

@@ -32,7 +32,7 @@ class Paired(Metric):
 
     @property
     def inputs_add_up(self) -> bool:  # type: ignore[override]
-        return self.metric.inputs_add_up
+        return self.metric.inputs_add_up or not self.metric.inputs()
 
     def inputs(self) -> dict[str, Input]:
         ours = self.metric.inputs()

@@ -5,26 +5,26 @@ import math
 import polars as pl
 
 from polars_nmae.core.errors import is_number, require, require_choice, require_fraction
-from polars_nmae.core.metric import LossMetric, Metric, describe
+from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import Normalized, normalize
 
 __all__ = ["MAE", "NMAE", "WAPE", "ErrorQuantile", "MaxError", "MedAE", "Within"]
 
 
-class MAE(LossMetric):
+class MAE(ErrorLoss):
     """Mean absolute error: how far off a prediction is on average, in the unit of the data."""
 
     equation = "mean(|e|)"
     source = "scikit-learn `mean_absolute_error`"
-    carries_nan = True
 
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         return "abs_error", rows.error.abs()
 
 
 class NMAE(Normalized, MAE):
-    """Normalized MAE: the mean absolute error as a fraction of the size of the actuals."""
+    """Normalized MAE: the mean absolute error as a fraction of a normalizer."""
 
     equation = "mae / normalizer"
     source = "defined here"

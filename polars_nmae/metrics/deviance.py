@@ -3,19 +3,19 @@
 import polars as pl
 
 from polars_nmae.core.errors import is_number, require
-from polars_nmae.core.metric import LossMetric, describe
+from polars_nmae.core.metric import describe
 from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.squared import MSE
 
 __all__ = ["TweedieDeviance"]
 
 
-class TweedieDeviance(LossMetric):
+class TweedieDeviance(ErrorLoss):
     """Mean Tweedie deviance: squared error at power 0, Poisson at 1 and gamma at 2."""
 
     equation = "mean(2 × (y^(2−k) / ((1−k)(2−k)) − y × p^(1−k) / (1−k) + p^(2−k) / (2−k)))"
     source = "scikit-learn `mean_tweedie_deviance`"
-    carries_nan = True
     power: float
 
     def check(self) -> None:

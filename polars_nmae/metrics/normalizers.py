@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import is_number, listed, require
-from polars_nmae.core.metric import Metric
+from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Rows
 
 Normalizer: TypeAlias = (
@@ -50,6 +50,7 @@ def normalize(total: pl.Expr, rows: Rows, normalizer: Normalizer) -> pl.Expr:
 class Normalized(Metric):
     """Gives a metric the `normalizer` option."""
 
+    inputs_add_up = True
     normalizer: Normalizer = "mean"
 
     def check(self) -> None:
@@ -71,3 +72,16 @@ class Normalized(Metric):
 
     def inputs(self) -> dict[str, Input]:
         return {"normalizer": self.normalizer} if isinstance(self.normalizer, pl.Expr) else {}
+
+    def normalizer_in_words(self) -> str:
+        if isinstance(self.normalizer, pl.Expr):
+            return f"the mean of {describe(self.normalizer)}"
+        words = {
+            "mean_abs": "mean size",
+            "std": "standard deviation",
+            "iqr": "quartile range",
+            "max": "largest size",
+        }
+        if isinstance(self.normalizer, str):
+            return f"the {words.get(self.normalizer, self.normalizer)} of the actuals"
+        return describe(self.normalizer)

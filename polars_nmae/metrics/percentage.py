@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_nmae.core.errors import require_choice
-from polars_nmae.core.metric import LossMetric, Metric
+from polars_nmae.core.metric import Metric
 from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.base import ErrorLoss
 
 __all__ = ["MAAPE", "MAPE", "MPE", "SMAPE", "MdAPE"]
 
@@ -42,7 +43,7 @@ class _RelativeToActual(Metric):
         return rows.undefined_if(missed & score.is_finite(), score)
 
 
-class MAPE(_RelativeToActual, LossMetric):
+class MAPE(_RelativeToActual, ErrorLoss):
     """Mean absolute percentage error: the mean of each error as a fraction of its actual."""
 
     equation = "mean(|e| / |y|)"
@@ -79,25 +80,23 @@ class MPE(_RelativeToActual):
         return self.unless_missed_zero(rows.mean("relative_error", self.relative_error(rows)), rows)
 
 
-class SMAPE(LossMetric):
+class SMAPE(ErrorLoss):
     """Symmetric MAPE: each error as a fraction of the mean size of actual and prediction."""
 
     equation = "mean(2 × |e| / (|y| + |p|))"
     source = "the M4 competition"
     bounds = (0.0, 2.0)
-    carries_nan = True
 
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         return "symmetric_error", 2 * _error_over(rows.actual.abs() + rows.pred.abs(), rows).abs()
 
 
-class MAAPE(LossMetric):
+class MAAPE(ErrorLoss):
     """Mean arctangent percentage error: like MAPE, but bounded where actuals are near zero."""
 
     equation = "mean(arctan(|e| / |y|))"
     source = "sktime `MeanArctangentAbsolutePercentageError`"
     bounds = (0.0, math.pi / 2)
-    carries_nan = True
 
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         return "arctan_relative_error", _error_over(rows.actual, rows).abs().arctan()

@@ -9,8 +9,9 @@ import polars as pl
 
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require, require_fraction
-from polars_nmae.core.metric import LossMetric, Metric, column, describe
+from polars_nmae.core.metric import Metric, column, describe
 from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import normalize
 
 __all__ = ["CRPS", "Coverage", "IntervalScore", "IntervalWidth", "Pinball", "ScaledCRPS"]
@@ -20,12 +21,11 @@ def _pinball(error: pl.Expr, quantile: float) -> pl.Expr:
     return error * pl.when(error > 0).then(1.0 - quantile).otherwise(-float(quantile))
 
 
-class Pinball(LossMetric):
+class Pinball(ErrorLoss):
     """Pinball loss: the error of a forecast quantile, with each side priced by the quantile."""
 
     equation = "mean((1 − quantile) × e if e > 0, else quantile × |e|)"
     source = "scikit-learn `mean_pinball_loss`"
-    carries_nan = True
     quantile: float
 
     def check(self) -> None:
@@ -36,7 +36,6 @@ class Pinball(LossMetric):
 
 
 class _OfInterval(Metric):
-    inputs_add_up = False
     lower: Input = column(kw_only=False)
     upper: Input = column(kw_only=False)
 
@@ -69,11 +68,12 @@ class IntervalWidth(_OfInterval):
         return rows.mean("width", self.if_ordered(rows["upper"] - rows["lower"], rows))
 
 
-class IntervalScore(_OfInterval, LossMetric):
+class IntervalScore(_OfInterval, ErrorLoss):
     """Interval (Winkler) score: the width, plus a penalty for how far actuals fall outside."""
 
     equation = "mean(upper − lower + 2 / (1 − level) × distance of y from the interval)"
     source = "scores `continuous.interval_score`"
+    carries_nan = False
     level: float
 
     def check(self) -> None:
@@ -86,12 +86,12 @@ class IntervalScore(_OfInterval, LossMetric):
         return f"interval_score_{describe(self.level)}", self.if_ordered(loss, rows)
 
 
-class CRPS(LossMetric):
+class CRPS(ErrorLoss):
     """Continuous ranked probability score, from quantiles: the MAE of a whole distribution."""
 
     equation = "2 × the mean of the pinball losses of the quantiles"
     source = "utilsforecast `mqloss`, doubled"
-    inputs_add_up = False
+    carries_nan = False
     quantiles: Mapping[float, Input] = column(kw_only=False)
 
     def check(self) -> None:

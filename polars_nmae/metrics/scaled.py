@@ -3,9 +3,10 @@
 import polars as pl
 
 from polars_nmae.core.columns import Input
-from polars_nmae.core.metric import LossMetric, column
+from polars_nmae.core.metric import column
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.absolute import MAE
+from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.squared import squared
 
 __all__ = ["MASE", "MSSE", "RMAE", "RMSSE"]
@@ -14,10 +15,7 @@ MASE_SCALE = "mase_scale"
 MSSE_SCALE = "msse_scale"
 
 
-class _Scaled(LossMetric):
-    carries_nan = True
-    inputs_add_up = False
-
+class _Scaled(ErrorLoss):
     def skips(self, rows: Rows) -> tuple[str, pl.Expr]:
         return "zero_scale", rows["scale"] == 0
 
@@ -57,6 +55,7 @@ class RMAE(MAE):
 
     equation = "mae / mae of the baseline"
     source = "utilsforecast `rmae`"
+    inputs_add_up = True
     baseline: Input = column(kw_only=True)
 
     def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:

@@ -25,7 +25,7 @@ class Bias(_Signed):
 
 
 class NBias(Normalized, _Signed):
-    """Normalized bias: the mean error as a fraction of the size of the actuals."""
+    """Normalized bias: the mean error as a fraction of a normalizer."""
 
     equation = "bias / normalizer"
     source = "defined here"

@@ -5,8 +5,9 @@ import math
 import polars as pl
 
 from polars_nmae.core.errors import is_number, require
-from polars_nmae.core.metric import LossMetric, Metric, describe
+from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Rows
+from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import Normalized, normalize
 
 __all__ = ["MSE", "MSLE", "NRMSE", "R2", "RMSE", "RMSLE", "ExplainedVariance", "Huber", "LogCosh"]
@@ -16,12 +17,11 @@ def squared(values: pl.Expr) -> pl.Expr:
     return values.pow(2)
 
 
-class MSE(LossMetric):
+class MSE(ErrorLoss):
     """Mean squared error: large errors count much more than small ones."""
 
     equation = "mean(e²)"
     source = "scikit-learn `mean_squared_error`"
-    carries_nan = True
 
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         return "squared_error", squared(rows.error)
@@ -36,7 +36,7 @@ class RMSE(MSE):
 
 
 class NRMSE(Normalized, RMSE):
-    """Normalized RMSE: the root mean squared error as a fraction of the size of the actuals."""
+    """Normalized RMSE: the root mean squared error as a fraction of a normalizer."""
 
     equation = "rmse / normalizer"
     source = "defined here"
@@ -73,12 +73,11 @@ class ExplainedVariance(R2):
         return rows.variance("error", rows.error)
 
 
-class MSLE(LossMetric):
+class MSLE(ErrorLoss):
     """Mean squared log error: judges ratios more than differences, for values of 0 or more."""
 
     equation = "mean((log(1 + p) − log(1 + y))²)"
     source = "scikit-learn `mean_squared_log_error`"
-    carries_nan = True
 
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         loss = squared(rows.pred.log1p() - rows.actual.log1p())
@@ -93,12 +92,11 @@ class RMSLE(MSLE):
     root = True
 
 
-class Huber(LossMetric):
+class Huber(ErrorLoss):
     """Huber loss: squared for errors up to delta and linear beyond, so outliers weigh less."""
 
     equation = "mean(e² / 2 if |e| ≤ delta, else delta × (|e| − delta / 2))"
     source = "SciPy `special.huber`"
-    carries_nan = True
     delta: float = 1.0
 
     def check(self) -> None:
@@ -110,12 +108,11 @@ class Huber(LossMetric):
         return f"huber_{describe(self.delta)}", capped * (size - capped * 0.5)
 
 
-class LogCosh(LossMetric):
+class LogCosh(ErrorLoss):
     """Log-cosh loss: a smooth blend of the squared error near zero and the absolute far off."""
 
     equation = "mean(log(cosh(e)))"
     source = "polarbearings `log_cosh_loss`"
-    carries_nan = True
 
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         # Past 20 the curve is a line to Float64 precision, and cosh would soon overflow.

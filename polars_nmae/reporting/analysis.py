@@ -54,6 +54,11 @@ class Analysis:
         return self.ranking[0]
 
     @property
+    def has_winner(self) -> bool:
+        score = self.level().filter(pl.col("pred") == self.best)[self.lead]
+        return bool(score.is_finite().any())
+
+    @property
     def charted(self) -> list[str]:
         return self.ranking[:MODELS_CHARTED]
 
@@ -105,7 +110,7 @@ def analyse(
     scores = evaluate(rows, actual, models, labelled, by=names, subtotals=levels, ci=LEVEL, **units)
 
     totals = scores.filter(pl.col(GROUPING) == "total")
-    alive = [preds[name] for name in totals.filter(pl.col("n") > 0)["pred"]]
+    alive = [preds[name] for name in totals.filter(pl.col(lead).is_finite())["pred"]]
     fair = totals
     if len(alive) > 1 and (totals["n_missing"] > totals["n_missing_actual"]).any():
         common = evaluate(rows, actual, alive, {lead: labelled[lead]}, common_rows=True, **shared)

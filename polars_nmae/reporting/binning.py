@@ -48,7 +48,7 @@ def periods(times: pl.Series) -> tuple[pl.Expr, str]:
         column = pl.when(column.cast(pl.Float64).is_finite()).then(column.cast(pl.Float64))
     known = times.to_frame().select(column.drop_nulls()).to_series()
     if known.head(10 * _MOST_PERIODS).n_unique() <= _MOST_PERIODS >= known.n_unique():
-        return column, times.name
+        return column, f"value of {times.name}"
     first: Any = known.min()
     span = known.max() - first
     if times.dtype.is_numeric():

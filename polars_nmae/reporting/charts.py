@@ -5,6 +5,7 @@ Users' text appears only as data, never as a field name or a title, where Vega w
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import altair as alt
@@ -17,7 +18,7 @@ from polars_nmae.reporting.selection import telling_segments
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7"]
-_LEVELS_PER_KEY = 20
+_LEVELS_PER_KEY = 24
 _HEAT_MAP_SIDE = 24
 _GREY = "#667085"
 
@@ -72,7 +73,7 @@ def _finish(chart: Any, height: int) -> Any:
 def _model_colour(analysis: Analysis) -> Any:
     scale = alt.Scale(domain=[_text(name) for name in analysis.charted], range=COLOURS)
     legend = (
-        alt.Legend(title=None, columns=2 if len(analysis.charted) > 3 else 3, symbolOpacity=1)
+        alt.Legend(title=None, columns=2, labelLimit=110, symbolOpacity=1)
         if len(analysis.charted) > 1
         else None
     )
@@ -145,13 +146,13 @@ def _shortened(text: str) -> str:
 def _heat_map(analysis: Analysis) -> Figure:
     keys = analysis.keys[:2]
     cells = analysis.level(*keys).filter(pl.col("pred") == analysis.best)
-    sides, left_out = [], 0
+    sides, cuts = [], []
     for key in keys:
-        values = analysis.level(key).filter(pl.col("pred") == analysis.best)
-        kept = values.sort("n", descending=True, maintain_order=True).head(_HEAT_MAP_SIDE)
-        cells = cells.join(kept.select(key), on=key, how="semi", nulls_equal=True)
+        table, left_out = telling_segments(analysis, [key], _HEAT_MAP_SIDE, by_score=False)
+        kept = table.filter(pl.col("pred") == analysis.best).select(key)
+        cells = cells.join(kept, on=key, how="semi", nulls_equal=True)
         sides.append(_texts(kept[key].sort(nulls_last=True)).to_list())
-        left_out += values.height - kept.height
+        cuts += [f"{left_out:,} values of {key}"] if left_out else []
     data = _points(cells, analysis.lead).with_columns(
         row=_texts(cells[keys[0]]), column=_texts(cells[keys[1]])
     )
@@ -176,8 +177,8 @@ def _heat_map(analysis: Analysis) -> Figure:
         color=alt.Color("score:Q", scale=scale, title=None)
     )
     note = f"For {analysis.best}. Darker is worse, grey is undefined, and blank has no rows."
-    if left_out:
-        note += f" The largest values of each key are shown; {left_out:,} are left out."
+    if cuts:
+        note += f" Left out, as they stand out least: {' and '.join(cuts)}."
     heading = f"{analysis.lead} by {keys[0]} (down) and {keys[1]} (across)"
     return Figure("Scores by key", heading, note, _finish(chart, max(22 * len(sides[0]), 80)))
 
@@ -187,10 +188,13 @@ def _over_time(analysis: Analysis, table: pl.DataFrame) -> Iterator[Figure]:
     period = table["period"]
     x = alt.X("period:Q", title=None, scale=alt.Scale(zero=False, nice=False))
     if period.dtype.is_temporal():
+        axis = alt.Axis(tickCount=6)
+        if period.dtype == pl.Date and len(period) and period.diff().abs().sum() < timedelta(14):  # type: ignore[operator]
+            axis = alt.Axis(tickCount="day", format="%b %d")
         # Wall-clock time on a UTC scale reads the same in every viewer's time zone.
         period = period if period.dtype == pl.Date else period.dt.replace_time_zone(None)
         period = period.dt.epoch("ms")
-        x = alt.X("period:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=6))
+        x = alt.X("period:T", title=None, scale=alt.Scale(type="utc"), axis=axis)
     views = {
         "score": (analysis.lead, "Lower is better."),
         "bias": ("bias", "Above zero, predictions were too high."),

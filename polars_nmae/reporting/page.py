@@ -11,6 +11,7 @@ import polars as pl
 import vl_convert
 
 from polars_nmae.core.metric import Metric
+from polars_nmae.metrics.normalizers import Normalized
 from polars_nmae.reporting import wording
 from polars_nmae.reporting.analysis import Analysis
 from polars_nmae.reporting.charts import COLOURS, figures
@@ -50,6 +51,12 @@ def render(analysis: Analysis, title: str | None) -> tuple[str, dict[str, Any]]:
         if analysis.worst is None
         else analysis.worst.filter(pl.col("p_adjusted") < wording.ALPHA).to_dicts(),
         sections=[(name, list(group)) for name, group in groupby(drawn, lambda f: f.section)],
+        has_nan=analysis.level()[analysis.lead].is_nan().any(),
+        unscored_segments=analysis.level(*analysis.keys)
+        .filter(pl.col("pred") == analysis.best, pl.col("n") == 0)
+        .height
+        if analysis.keys
+        else 0,
         specs=specs,
         segments=segments.to_dicts(),
         segments_left_out=left_out,
@@ -61,7 +68,10 @@ def render(analysis: Analysis, title: str | None) -> tuple[str, dict[str, Any]]:
 
 
 def _explained(metric: Metric) -> str:
-    return f"{metric.summary()} {_DIRECTIONS[metric.direction]}"
+    here = (
+        f" Here that is {metric.normalizer_in_words()}." if isinstance(metric, Normalized) else ""
+    )
+    return f"{metric.summary()}{here} {_DIRECTIONS[metric.direction]}"
 
 
 def _by_pred(table: pl.DataFrame | None) -> dict[str, dict[str, Any]]:

@@ -64,27 +64,41 @@ def segment(sql: str) -> str:
 
 
 def verdict(analysis: Analysis) -> tuple[str, str]:
-    """Which model is best, as a headline and a sentence on how sure that is."""
+    """Which model is best, as a headline and a few sentences on how sure that is."""
     best, lead = analysis.best, analysis.lead
-    score = analysis.level().filter(pl.col("pred") == best)[lead].item()
-    if score is None or not math.isfinite(score):
-        return "No model can be ranked", f"The {lead} of every model is undefined, NaN or infinite."
+    scores = dict(analysis.level().select("pred", lead).rows())
+    unranked = [
+        f"{n} is {number(s)}" for n, s in scores.items() if s is None or not math.isfinite(s)
+    ]
+    caveat = f" Not ranked: the {lead} of {', of '.join(unranked[:3])}." if unranked else ""
+    if not analysis.has_winner:
+        return "No model can be ranked", f"{caveat.strip()} NaN or ∞ in one row is enough for that."
     if analysis.comparison is None:
-        return f"{best}: {lead} {number(score)}", "It is the only model, so nothing was compared."
-    tested = analysis.comparison.filter(pl.col("p_adjusted").is_not_nan()).sort(
-        "skill", descending=True, nulls_last=True
-    )
+        return (
+            f"{best}: {lead} {number(scores[best])}",
+            "It is the only model, so nothing was compared.",
+        )
+    if len(unranked) == len(scores) - 1:
+        return f"Only {best} has a score", caveat.strip()
+    tested = analysis.comparison.filter(pl.col("p_adjusted").is_not_nan())
     if tested.is_empty():
-        return f"{best} scores best", "There are too few shared rows or clusters to test its lead."
-    behind = (pl.col("p_adjusted") < ALPHA) & (pl.col("difference") > 0)
-    rivals = tested.filter(~behind)
+        return f"{best} scores best", f"Too few shared rows or clusters to test its lead.{caveat}"
+    if untested := analysis.comparison.height - tested.height - len(unranked):
+        caveat += f" Models with too few shared rows for a test: {untested}."
+
+    tested = tested.sort("skill", descending=True, nulls_last=True)
+    rivals = tested.filter((pl.col("p_adjusted") >= ALPHA) | (pl.col("difference") <= 0))
     rival = (tested if rivals.is_empty() else rivals).row(0, named=True)
-    gain = rival["difference"] / rival["score"] if rival["score"] else 0.0
-    side = "lower" if gain >= 0 else "higher"
-    gap = f"Its {lead} is {percent(abs(gain))} {side} than that of {rival['pred']}"
+    if rival["difference"] == 0:
+        return f"{best} and {rival['pred']} tie", f"They have the same {lead}.{caveat}"
+    gain = rival["difference"] / rival["score"] if rival["score"] else -1.0
+    is_partial = rival["n"] < max(analysis.level()["n"])
+    rows = f"On the {rival['n']:,} rows that they share, its" if is_partial else "Its"
+    side = "lower" if gain > 0 else "higher"
+    gap = f"{rows} {lead} is {percent(abs(gain))} {side} than that of {rival['pred']}"
     test = p_value(rival["p_adjusted"])
-    untested = analysis.comparison.height - tested.height
-    caveat = f" Models that could not be tested against it: {untested}." if untested else ""
     if rivals.is_empty():
         return f"{best} is best", f"{gap}, the runner-up. The lead is significant ({test}).{caveat}"
+    if rival["p_adjusted"] < ALPHA:
+        return "No model is clearly best", f"{gap} ({test}); they predict different rows.{caveat}"
     return f"{best} leads, but not significantly", f"{gap}, which may be chance ({test}).{caveat}"

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_nmae.core.columns import Input, for_prediction, to_expr
-from polars_nmae.core.errors import require, require_distinct, unknown
+from polars_nmae.core.errors import is_number, require, require_distinct, unknown
 from polars_nmae.core.metric import Metric
 from polars_nmae.metrics.catalogue import named_metric
 
@@ -15,6 +15,7 @@ Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 Metrics: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
 
 DEFAULT_METRICS = ("mae", "nmae", "rmse", "bias")
+_NEVER_CONSTANT = ("actual", "by", "sum_to", "average_over", "cluster", "time")
 
 
 def to_metric(metric: str | Metric) -> Metric:
@@ -43,9 +44,10 @@ def as_list(columns: Columns | Input | None) -> list[Input]:
         return []
     if isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable):
         return [columns]
-    if isinstance(columns, pl.Series) or hasattr(columns, "to_frame"):
-        raise TypeError("pass column names, not the column's values; a list of names will do")
-    return list(columns)
+    is_values = hasattr(columns, "to_frame")  # a Series
+    if is_values or sum(map(is_number, items := list(columns))) > 1:
+        raise TypeError("pass the names of columns as text, not their values or numbers")
+    return [*items]
 
 
 def plain_names(columns: Columns | None) -> set[str]:
@@ -93,6 +95,11 @@ class Resolver:
         return self._frame.select(expr).collect_schema().dtypes()[0]
 
     def _expand(self, value: Input, role: str) -> list[tuple[str, pl.Expr]]:
+        if is_number(value) and (str(value) in self.schema or role in _NEVER_CONSTANT):
+            raise TypeError(
+                f"{role}={value} would be a constant; write {str(value)!r} for the column of that "
+                f"name, or pl.lit({value}) for the number"
+            )
         expr = to_expr(value, role)
         for name in expr.meta.root_names():
             if name not in self.schema:

@@ -119,7 +119,8 @@ def bind(
     shared = {"actual": numbers.add(*resolver.one(actual, "actual"), "actual")}
     weight_name = None
     if weight is not None:
-        weight_name, expr = resolver.one(to_weight_expr(weight), "weight")
+        to_weight_expr(weight)  # refuses a negative number
+        weight_name, expr = resolver.one(weight, "weight")
         shared["weight"] = numbers.add(weight_name, expr, "weight")
     preds = resolver.many(pred, "pred")
     if not preds:

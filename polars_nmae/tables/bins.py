@@ -22,6 +22,9 @@ def round_edges(sample: pl.Series, levels: Sequence[float]) -> list[Any]:
     """For each quantile of a sorted sample, the roundest value near it."""
     if sample.is_empty():
         return []
+    if sample.dtype == pl.Time:
+        since_midnight = round_edges(sample.cast(pl.Duration("ns")), levels)
+        return [(datetime.min + edge).time() for edge in since_midnight if edge.days == 0]
     if sample.dtype.is_decimal():
         sample = sample.cast(pl.Float64)
     marks = sample.gather([round(level * (len(sample) - 1)) for level in (0, *levels, 1)])

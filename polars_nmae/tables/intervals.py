@@ -75,6 +75,9 @@ class Estimate(Score):
         )
         error = (variance * self.units.small_sample_factor(count)).sqrt()
         degrees = pl.when(self.units.are_enough(count)).then(count - 1)
+        least, most = self.metric.bounds
+        # A score outside its metric's declared range has no place on the interval's scale.
+        is_in_range = self.column().is_between(least - 1e-9, most + 1e-9) | self.column().is_nan()
         critical = f"critical value{trace.scope.suffix}"
         bounds = _within_range(
             self.column(),
@@ -90,7 +93,9 @@ class Estimate(Score):
                 critical: critical_value(self.level, degrees),
             },
             {
-                self.name(side): pl.when(self.column("error").is_not_null()).then(bound)
+                self.name(side): pl.when(self.column("error").is_not_null(), is_in_range).then(
+                    bound
+                )
                 for side, bound in zip(_SIDES, bounds, strict=True)
             },
         ]

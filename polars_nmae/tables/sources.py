@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +69,9 @@ def _in_memory(data: Any, wanted: Collection[str] | None) -> pl.DataFrame | None
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, Mapping):
+        indexes = [v.index for v in data.values() if _is_instance(v, "pandas", "Series")]
+        if not all(index.equals(indexes[0]) for index in indexes):
+            raise ValueError("the pandas Series differ in index; align them with pd.DataFrame(...)")
         return pl.DataFrame(dict(data), strict=False)
     if _is_instance(data, "pyarrow", "Table") or _is_instance(data, "pyarrow", "RecordBatch"):
         names = [name for name in data.column_names if wanted is None or name in wanted]
@@ -91,11 +95,13 @@ def _with_unread(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 def _from_pandas(name: str, values: Any) -> pl.Series:
     import pyarrow as pa
 
-    try:
-        series = pl.Series(name, pa.array(values, from_pandas=True))
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
-        # Mixed objects serve as keys, and are refused by name as numbers.
-        series = pl.Series(name, pa.array(values.astype("string"), from_pandas=True))
+    array = None
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        array = pa.array(values, from_pandas=True)
+    # As text, mixed objects, periods and intervals serve as keys, and are refused as numbers.
+    if array is None or "extension<pandas." in str(array.type):
+        array = pa.array(values.astype("string"), from_pandas=True)
+    series = pl.Series(name, array)
     # Arrow-backed columns keep their NaN through the conversion.
     is_extension = not hasattr(values.dtype, "char")
     return series.fill_nan(None) if series.dtype.is_float() and is_extension else series

@@ -16,8 +16,8 @@ def require_summable(panel: Panel, metrics: Iterable[Metric]) -> None:
     for metric in metrics:
         if metric.inputs() and not metric.inputs_add_up:
             raise ValueError(
-                f"{metric.label} cannot be used with sum_to: the scales or quantiles of a sum are "
-                "not the sums of its parts'; add the data (and history) up first"
+                f"{metric.label} cannot be used with sum_to, since its further inputs "
+                f"({', '.join(metric.inputs())}) do not add up; sum the data (and history) first"
             )
 
 

@@ -52,7 +52,9 @@ def summaries(rows: int) -> Iterator[Race]:
         lambda: pn.read_summary(stored).evaluate(by="segment"),
         {
             "hand-written": partial(hand_written, pl.scan_parquet(folder), models(4), levels),
-            "DuckDB": lambda: database.sql(grouping_sets(f"'{folder}/*.parquet'", models(4), levels)).pl(),
+            "DuckDB": lambda: database.sql(
+                grouping_sets(f"'{folder}/*.parquet'", models(4), levels)
+            ).pl(),
         },
         scores,
     )

@@ -35,22 +35,24 @@ class Quantile(OfValues):
         values, weights = self.scope.nulled(self.values), self.scope.row_weights()
         if self.scope.weight is None:
             # Not `quantile(level)`, which before Polars 2.2 uses one level for all groups.
-            position = ((level * values.count()).ceil() - 1).clip(0).cast(pl.Int64, strict=False)
+            position = (
+                ((level * self.scope.weight_sum()).ceil() - 1).clip(0).cast(pl.Int64, strict=False)
+            )
             return values.sort(nulls_last=True).get(position, null_on_oob=True)
         reached = weights.sort_by(values).cum_sum() >= level * weights.sum()
         return pl.when(reached).then(values.sort()).min()
 
     def level_terms(self) -> pl.Expr:
         """Each row's pull on the share of the weight that lies at or below the quantile."""
-        weights = self.scope.row_weights()
+        total = self.scope.weight_sum()
         is_below = (self.values <= self.aggregate()).cast(pl.Float64)
-        share = self.scope.weighted(is_below).sum() / weights.sum()
-        return self.scope.weighted(is_below - share) / weights.sum()
+        share = self.scope.weighted(is_below).sum() / total
+        return self.scope.weighted(is_below - share) / total
 
     def level_error(self) -> pl.Expr:
         """The standard error of that share, for independent rows."""
-        weights = self.scope.row_weights()
-        return (self.level * (1 - self.level) * (weights * weights).sum()).sqrt() / weights.sum()
+        variance = self.level * (1 - self.level) * self.scope.weight_sum(2)
+        return variance.sqrt() / self.scope.weight_sum()
 
     def row_terms(self) -> pl.Expr:
         # The slope of the quantile function is read over about a 95% interval of the level.

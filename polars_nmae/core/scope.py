@@ -89,3 +89,9 @@ class Scope:
             return self.zeroed(self.weight)
         scored = self.inputs["actual"].is_not_null() if self.scored is None else self.scored
         return scored.cast(pl.Float64)
+
+    def weight_sum(self, power: int = 1) -> pl.Expr:
+        """The sum of the weights, or of their squares; without weights, a plain count."""
+        if self.weight is not None:
+            return self.row_weights().pow(power).sum()
+        return (pl.len() if self.scored is None else self.scored.sum()).cast(pl.Float64)

@@ -142,7 +142,7 @@ class Sum(OfValues):
         return self.scope.weighted(self.values)
 
     def mean_of_rows(self) -> pl.Expr:
-        return self.aggregate() / self.scope.row_weights().sum()
+        return self.aggregate() / self.scope.weight_sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,14 +180,17 @@ class Comoment(Statistic):
         return (self.first.values, self.second.values)
 
     @property
+    def is_variance(self) -> bool:
+        return self.first.key == self.second.key
+
+    @property
     def companions(self) -> tuple[Statistic, ...]:
         return (self.first, self.second, total_weight(self.scope))
 
     def aggregate(self) -> pl.Expr:
         first, second = map(self.scope.nulled, self.operands)
         if self.scope.weight is None:
-            is_variance = self.first.key == self.second.key
-            covariance = first.var(ddof=0) if is_variance else pl.cov(first, second, ddof=0)
+            covariance = first.var(ddof=0) if self.is_variance else pl.cov(first, second, ddof=0)
         else:
             # Subtracting the means row by row would nest aggregations, which does not stream.
             weight = self.scope.nulled(self.scope.weight)
@@ -206,4 +209,4 @@ class Comoment(Statistic):
 
     def row_terms(self) -> pl.Expr:
         first, second = (s.values - s.mean_of_rows() for s in (self.first, self.second))
-        return self.scope.weighted(first * second)
+        return self.scope.weighted(first.pow(2) if self.is_variance else first * second)

@@ -41,13 +41,16 @@ class Encoded:
         return self.codes - condition.start < condition.stop - condition.start
 
 
-def encode(values: pl.Series, name: str, excess: Floats, *, min_rows: int, most: int) -> Encoded:
+def encode(
+    values: pl.Series, name: str, excess: Floats, *, min_rows: int, most: int, depth: int
+) -> Encoded:
     """`most` caps the number of distinct values that get a code of their own."""
     dtype = values.dtype
     column = '"' + name.replace('"', '""') + '"'
     if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null):
         return _levels(values, column, excess, min_rows, most)
-    return _ranges(values, column, most)
+    # The ranges of many ordered values would multiply into too many candidates in a deep search.
+    return _ranges(values, column, min(most, 32 if depth <= 2 else 12))
 
 
 def _levels(values: pl.Series, column: str, excess: Floats, min_rows: int, most: int) -> Encoded:
@@ -83,7 +86,7 @@ def _ranges(values: pl.Series, column: str, most: int) -> Encoded:
     dtype = values.dtype
     sample = spread_sample(values)
     distinct = sample.unique(maintain_order=True)
-    is_few = len(distinct) <= min(most, 32)
+    is_few = len(distinct) <= most
     edges = distinct[1:].to_list() if is_few else round_edges(sample, _LEVELS)
     if is_few and dtype == pl.Float32:
         edges = [float(str(np.float32(edge))) for edge in edges]

@@ -45,7 +45,9 @@ def find_worst(
         return []
     most = max(int((_MOST_CELLS / math.comb(len(over), depth)) ** (1 / depth)), 12)
     columns = [
-        encode(rows[key_column(name)], name, sample.excess, min_rows=min_rows, most=most)
+        encode(
+            rows[key_column(name)], name, sample.excess, min_rows=min_rows, most=most, depth=depth
+        )
         for name in over
     ]
     findings = Search(columns, sample, depth=depth, min_rows=min_rows, top=top).findings()

@@ -55,6 +55,7 @@ class Search:
         self, columns: Sequence[Encoded], sample: Sample, *, depth: int, min_rows: int, top: int
     ) -> None:
         self._columns, self._min_rows, self._top = columns, min_rows, top
+        self._depth = depth
         self._original, self._residual = sample, sample.copy()
         self._cells = Cells(columns, depth, sample)
 
@@ -115,7 +116,9 @@ class Search:
         all_rows = totals[()][0]
         searched, most_rows = 0.0, min(all_rows - self._min_rows, _LARGEST_SHARE * all_rows)
         for combination in self._cells.combinations:
-            own = totals[combination] = self._cells.segment_totals(combination)
+            own = self._cells.segment_totals(combination)
+            if len(combination) < self._depth:  # only parents are needed again
+                totals[combination] = own
             is_sized = (own[0] >= self._min_rows) & (own[0] <= most_rows)
             picks = math.prod(self._columns[index].considered for index in combination)
             searched += picks * np.count_nonzero(is_sized)

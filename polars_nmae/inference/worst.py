@@ -18,7 +18,7 @@ from polars_nmae.tables.request import default_cluster
 from polars_nmae.tables.scores import Score
 
 MAX_COMBINATIONS = 1_000
-MAX_CANDIDATES = 50_000_000
+MAX_CANDIDATES = 20_000_000
 MAX_TOP = 100
 _CONDITIONS_PER_COLUMN = 60
 

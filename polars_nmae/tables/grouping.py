@@ -68,32 +68,52 @@ class Grouping:
         return self.columns if self.spread else self.key_columns
 
     def aggregate(
-        self,
-        frame: pl.LazyFrame,
-        units: Sequence[str],
-        exprs: Mapping[str, pl.Expr],
-        *,
-        is_finest: bool = False,
+        self, rows: pl.LazyFrame, units: Sequence[str], exprs: Mapping[str, pl.Expr]
     ) -> pl.LazyFrame:
-        """Aggregate for each segment of each level and, within it, each value of `units`.
+        """Aggregate the rows anew for each level and, within it, each value of `units`."""
+        if self.sets is None or self.spread:
+            return aggregate(rows, [*self.columns, *units], exprs)
+        rows = rows.cache()
+        tables = [aggregate(rows, [*map(key_column, level), *units], exprs) for level in self.sets]
+        return self._stacked(tables, rows)
 
-        `is_finest` says that `frame` is already the result for the level with all keys.
+    def merge(
+        self,
+        cells: pl.LazyFrame,
+        units: Sequence[str],
+        merges: Mapping[str, pl.Expr],
+        *,
+        is_grouped: bool = True,
+        sort: bool = False,
+    ) -> pl.LazyFrame:
+        """Like `aggregate`, but each level comes from the nearest finer one.
+
+        Cells that `is_grouped` serve as the finest level as they are, so they must be in order
+        already if `sort` is to order the whole.
         """
 
-        def level_of(columns: Sequence[str]) -> pl.LazyFrame:
-            if is_finest and len(columns) == len(self.finest_columns):
-                return frame.select(*columns, *units, *exprs)
-            return aggregate(frame, [*columns, *units], exprs)
+        def merged(finer: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+            table = aggregate(finer, [*columns, *units], merges)
+            return table.sort(*columns, *units, nulls_last=True) if sort else table
 
         if self.sets is None or self.spread:
-            return level_of(self.columns)
-        # Without this, a filter on the result would be pushed into a scan for each level.
-        frame, schema, levels = frame.cache(), frame.collect_schema(), []
-        for index, level in enumerate(self.sets):
-            kept = [key_column(key) for key in level]
-            dropped = [pl.lit(None, schema[c]).alias(c) for c in self.key_columns if c not in kept]
-            number = pl.lit(index, pl.Int64).alias(GROUPING)
-            levels.append(level_of(kept).with_columns(*dropped, number))
+            return cells if is_grouped else merged(cells, self.columns)
+        if not is_grouped:
+            cells = merged(cells, self.key_columns)
+        # Without caches, a filter on the result would be pushed into a scan for each level.
+        tables = {self.keys: cells.select(*self.key_columns, *units, *merges).cache()}
+        for level in reversed(self.sets):
+            nearest = min((finer for finer in tables if set(level) <= set(finer)), key=len)
+            if level not in tables:
+                tables[level] = merged(tables[nearest], list(map(key_column, level))).cache()
+        return self._stacked([tables[level] for level in self.sets], cells)
+
+    def _stacked(self, tables: Sequence[pl.LazyFrame], source: pl.LazyFrame) -> pl.LazyFrame:
+        schema, levels = source.collect_schema(), []
+        for index, (level, table) in enumerate(zip(self.sets or (), tables, strict=True)):
+            dropped = [key_column(key) for key in self.keys if key not in level]
+            nulls = [pl.lit(None, schema[column]).alias(column) for column in dropped]
+            levels.append(table.with_columns(*nulls, pl.lit(index, pl.Int64).alias(GROUPING)))
         return pl.concat(levels, how="diagonal")
 
     def present(self, segments: pl.LazyFrame, outputs: Sequence[pl.Expr]) -> pl.LazyFrame:

@@ -143,17 +143,15 @@ class _QuantileBound(Statistic):
         return False
 
     def aggregate(self) -> pl.Expr:
-        weights = self.scope.row_weights()
-        squared_total = weights.sum().pow(2)
+        squared_total = self.scope.weight_sum().pow(2)
+        count = rows = squared_total / self.scope.weight_sum(2)
         error, degrees = self.quantile.level_error(), pl.lit(math.inf)
-        count = squared_total / self.units.product_of_rows(weights, weights)
         if self.units.cluster:
-            terms = self.quantile.level_terms()
-            variance = self.units.product_of_rows(terms, terms)
+            count = squared_total / self.units.sum_of_squares(self.scope.row_weights())
+            variance = self.units.sum_of_squares(self.quantile.level_terms())
             clustered = (variance.clip(0) * self.units.small_sample_factor(count)).sqrt()
             error, degrees = pl.max_horizontal(error, clustered), count - 1
-        half_a_row = (weights * weights).sum() / squared_total / 2
-        margin = critical_value(self.level, degrees) * error + half_a_row
+        margin = critical_value(self.level, degrees) * error + 0.5 / rows
         level = self.quantile.level + self.side * margin
         is_usable = level.is_between(0, 1) & self.units.are_enough(count)
         return pl.when(is_usable).then(self.quantile.at(level))

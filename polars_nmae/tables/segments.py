@@ -46,16 +46,16 @@ def _statistics(
     """The statistics of each segment or, with `groups`, of each such group within a segment."""
     statistics = parts.statistics(scores).values()
     mergeable = [statistic for statistic in statistics if statistic.mergeable]
-    needs_merging = grouping.sets is not None or not parts.already_grouped
     needs_rows = len(mergeable) < len(statistics)
-    cells_are_final = not (needs_merging or needs_rows or cluster or groups)
+    # Sorting early is cheaper, but only lasts if nothing regroups or joins afterwards.
+    sort_early = not (needs_rows or cluster or groups)
     if needs_rows:
         parts = parts.reusable()
 
     units = [*groups, *cluster]
-    frame = parts.cells(scores, [*grouping.finest_columns, *units], sort=cells_are_final)
-    frame = grouping.aggregate(
-        frame, [*units, PRED], merges(mergeable), is_finest=parts.already_grouped
+    frame = parts.cells(scores, [*grouping.finest_columns, *units], sort=sort_early)
+    frame = grouping.merge(
+        frame, [*units, PRED], merges(mergeable), is_grouped=parts.already_grouped, sort=sort_early
     )
     segment = [*grouping.columns, *groups, PRED]
     if cluster:
@@ -63,7 +63,7 @@ def _statistics(
     if needs_rows:
         from_rows = parts.unmergeable(scores, grouping, groups)
         frame = frame.join(from_rows, on=segment, how="left", nulls_equal=True)
-    return frame if cells_are_final or groups else frame.sort(segment, nulls_last=True)
+    return frame if sort_early or groups else frame.sort(segment, nulls_last=True)
 
 
 def _with_scores(frame: pl.LazyFrame, parts: Parts, scores: Sequence[Score]) -> pl.LazyFrame:

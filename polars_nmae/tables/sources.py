@@ -10,6 +10,9 @@ import polars as pl
 
 from polars_nmae.core.errors import plain_errors
 
+# Up to here, starting the streaming engine takes longer than it saves.
+_SMALL_ROWS = 20_000
+
 
 @dataclass(frozen=True)
 class Source:
@@ -22,8 +25,6 @@ class Source:
 
 def load(data: Any, wanted: Collection[str] | None = None) -> Source:
     """`wanted` names the columns that will be read, where the caller knows them."""
-    if isinstance(data, Source):
-        return data
     if isinstance(data, pl.LazyFrame):
         return Source(data)
     if (frame := _in_memory(data, wanted)) is not None:
@@ -38,13 +39,15 @@ def load(data: Any, wanted: Collection[str] | None = None) -> Source:
     )
 
 
-def collect(query: pl.LazyFrame) -> pl.DataFrame:
+def collect(query: pl.LazyFrame, *, is_small: bool = False) -> pl.DataFrame:
     with plain_errors():
-        return query.collect()
+        return query.collect(engine="in-memory" if is_small else "auto")
 
 
 def like_input(result: pl.LazyFrame, data: Any) -> pl.DataFrame | pl.LazyFrame:
-    return result if isinstance(data, pl.LazyFrame) else collect(result)
+    if isinstance(data, pl.LazyFrame):
+        return result
+    return collect(result, is_small=isinstance(data, pl.DataFrame) and data.height <= _SMALL_ROWS)
 
 
 def same_kind(one: pl.DataType, other: pl.DataType) -> bool:

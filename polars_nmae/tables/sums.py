@@ -40,7 +40,7 @@ def summed(panel: Panel, grouping: Grouping, units: Sequence[str]) -> tuple[Pane
             totals[actuals] = scope.inputs["actual"].count().cast(pl.Float64)
 
     sums = aggregate(panel.rows, [*grouping.finest_columns, *units], totals)
-    sums = grouping.aggregate(sums, units, {n: pl.col(n).sum() for n in totals}, is_finest=True)
+    sums = grouping.merge(sums, units, {name: pl.col(name).sum() for name in totals})
     rows = sums.select(*grouping.columns, *units, **inputs)
     return (
         replace(panel, rows=rows, bindings=bindings, never_null=frozenset()),

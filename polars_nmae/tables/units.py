@@ -29,6 +29,9 @@ class Units:
         """The sum over units of the product of two values' unit totals."""
         return (self._unit_totals(first) * self._unit_totals(second)).sum()
 
+    def sum_of_squares(self, terms: pl.Expr) -> pl.Expr:
+        return self._unit_totals(terms).pow(2).sum()
+
     def _unit_totals(self, terms: pl.Expr) -> pl.Expr:
         if not self.cluster:
             return terms
@@ -85,8 +88,10 @@ class Product(Statistic):
         return self.column if known is None else known.sum_of_terms().cast(pl.Float64)
 
     def aggregate(self) -> pl.Expr:
-        if self.first is self.second and isinstance(self.first, Sum) and not self.units.cluster:
-            return self.scope.weighted(self.first.values, signless=True).pow(2).sum()
+        if self.first is self.second:
+            if isinstance(self.first, Sum) and not self.units.cluster:
+                return self.scope.weighted(self.first.values, signless=True).pow(2).sum()
+            return self.units.sum_of_squares(self.first.row_terms())
         return self.units.product_of_rows(self.first.row_terms(), self.second.row_terms())
 
     def merge_clusters(self) -> pl.Expr:

@@ -39,14 +39,20 @@ def grouping_sets(
     *,
     nulls: bool = False,
     weighted: bool = False,
+    by_sums: bool = False,
 ) -> str:
+    """On sorted rows DuckDB's sum is much quicker than its avg, hence `by_sums`; else they tie."""
     columns = list(dict.fromkeys(key for level in levels for key in level))
     for pred in preds:
         error = f"({pred} - y)"
         y, w = (f"(case when {error} is not null then {c} end)" if nulls else c for c in "yw")
 
-        def mean(values: str, w: str = w) -> str:
-            return f"(sum({values} * w) / sum({w}))" if weighted else f"avg({values})"
+        count = f"count({error})" if nulls else "count(*)"
+
+        def mean(values: str, w: str = w, count: str = count) -> str:
+            if weighted:
+                return f"(sum({values} * w) / sum({w}))"
+            return f"(sum({values}) / {count})" if by_sums else f"avg({values})"
 
         mae = mean(f"abs({error})")
         five = [

@@ -33,7 +33,7 @@ def tables(figures: pl.DataFrame) -> str:
         text += "".join(f" At {rows:,} rows |" for rows in smaller)
         text += "\n|---|--:|--:|---|" + "---|" * len(smaller) + "\n"
         for record in figures.filter(suite=suite, rows=largest).iter_rows(named=True):
-            peers = ", ".join(f"{p['peer']} {p['ratio']:.2f}" for p in record["peers"])
+            peers = ", ".join(f"{p['peer']} {p['ratio']:#.3g}".rstrip(".") for p in record["peers"])
             cells = [record["job"], f"{record['ms']:,.0f}", f"{record['peak_mb']:,.0f}", peers]
             cells += [_brief(records.get((suite, record["job"], rows))) for rows in smaller]
             text += f"| {' | '.join(cells)} |\n"

@@ -47,7 +47,7 @@ def race(
         "subtotals": levels if len(levels) > 1 else None,
         "weight": "w" if weighted else None,
     }
-    sql = grouping_sets(source, preds, levels, **style)
+    sql = grouping_sets(source, preds, levels, by_sums=len(levels) == 1, **style)
     return Race(
         name,
         lambda: (

@@ -87,8 +87,8 @@ def typed_keys(
             rows = rows.with_columns(parse_times(values, time_format))
             continue
         for dtype in (pl.Int64, pl.Float64):
-            numbers = values.cast(dtype, strict=False)
-            if numbers.cast(pl.String).equals(values):
-                rows = rows.with_columns(numbers)
+            parts = (values.head(100), values)  # most text gives itself away at once
+            if all(part.cast(dtype, strict=False).cast(pl.String).equals(part) for part in parts):
+                rows = rows.with_columns(values.cast(dtype))
                 break
     return rows

@@ -161,3 +161,11 @@ def test_keys_that_cannot_match_raise():
     history = pn.History({"id": [1], "t": [1], "y": [1]}, "y", series="id", time="t", season=1)
     with pytest.raises(TypeError, match="'id' is String in the scored data but Int64"):
         pn.evaluate({"id": ["1"], "y": [1], "p": [1]}, "y", "p", "mase", history=history)
+
+
+@pytest.mark.parametrize("series", [["id"], []])
+def test_a_null_series_key_has_a_scale_at_a_cutoff(series):
+    train = pl.DataFrame({"id": pl.Series([None] * 2, dtype=pl.String), "t": [0, 1], "y": [0, 2]})
+    history = pn.History(train, "y", series=series, time="t", season=1, cutoff="c")
+    test = train.with_columns(c=5, p=pl.col("y") + 3)
+    assert pn.evaluate(test, "y", "p", "mase", history=history)["mase"].item() == 1.5

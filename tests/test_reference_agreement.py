@@ -81,6 +81,15 @@ def test_an_infinity_never_turns_into_null(metric, name, infinity):
     assert frame.select(pn.actual("y").score(metric, "p")).item() is not None
 
 
+@each([m for m in ALL_METRICS if not m.inputs() and "skip" not in m.label])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_nan_shows_in_a_group_of_one_row(metric, engine):
+    frame = pl.LazyFrame({"g": [1, 2], "y": [0.0, math.nan], "p": [math.nan, 0.0], "w": 2})
+    for weight in [None, "w"] if metric in WEIGHABLE else [None]:
+        query = frame.group_by("g").agg(s=pn.actual("y").score(metric, "p", weight=weight))
+        assert query.collect(engine=engine)["s"].is_nan().to_list() == [True, True]
+
+
 def test_every_metric_class_is_listed_and_exported():
     def concrete(cls):
         for sub in cls.__subclasses__():

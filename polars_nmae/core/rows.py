@@ -123,7 +123,10 @@ class Rows:
         self, numerator: pl.Expr, denominator: pl.Expr, *, zero_if: pl.Expr | None = None
     ) -> pl.Expr:
         """Divide, giving null where the denominator is zero or `zero_if` says that it is."""
-        is_zero = denominator == 0 if zero_if is None else zero_if | (denominator == 0)
+        is_zero = denominator == 0
+        if zero_if is not None:
+            # Polars' covariance of a single row can be 0 even where that row is NaN.
+            is_zero |= zero_if & denominator.is_not_nan()
         return self.undefined_if(is_zero & numerator.is_finite(), numerator / denominator)
 
     def per(self, total: pl.Expr, name: str, values: pl.Expr, *, signed: bool = True) -> pl.Expr:

@@ -109,7 +109,10 @@ class History:
                 return rows.join(table, how="cross")
             return rows.join(table, on=on, how="left", nulls_equal=True)
         time = f"history:{self.cutoff}"
-        return rows.sort(time).join_asof(table, on=time, by=on or None, check_sortedness=False)
+        # An as-of join never matches null keys, so null is spelled apart from every value.
+        spelled = [("=" + pl.col(name).cast(pl.String)).fill_null("").alias(name) for name in on]
+        rows, table = rows.with_columns(spelled).sort(time), table.with_columns(spelled)
+        return rows.join_asof(table, on=time, by=on or None, check_sortedness=False)
 
     def _deferred(self, scales: list[str]) -> pl.LazyFrame:
         # How best to pair the values depends on their order, which only the rows can tell.

@@ -73,6 +73,11 @@ class Metric(ABC):
         """The inputs besides the actual, the prediction and the weight, by role."""
         return {f.name: getattr(self, f.name) for f in fields(self) if "column" in f.metadata}
 
+    @property
+    def is_summable(self) -> bool:
+        """Whether `sum_to` can use it."""
+        return self.inputs_add_up or not self.inputs()
+
     def skips(self, rows: Rows) -> tuple[str, pl.Expr] | None:
         """A name and a condition for complete rows that this metric leaves out."""
         return None

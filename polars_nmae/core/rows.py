@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 import polars as pl
 
@@ -37,7 +38,7 @@ class Rows:
     """
 
     scope: Scope
-    read: Callable[[Statistic], pl.Expr]
+    read: Callable[[Statistic], pl.Expr] = attrgetter("column")
     smooth: bool = False
     """Leave the guards out, so that the formula can be differentiated."""
     prefix: str = ""

@@ -1,7 +1,7 @@
 """Running a formula: on the rows themselves, or on columns of statistics."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -21,7 +21,7 @@ def inputs_suffix(metric: Metric) -> str:
 
 def narrowed(metric: Metric, complete: Scope) -> Scope:
     """The complete rows, less those that the metric skips."""
-    skipped = metric.skips(Rows(complete, _column_of))
+    skipped = metric.skips(Rows(complete))
     return complete if skipped is None else complete.without(*skipped)
 
 
@@ -81,18 +81,16 @@ class Trace:
     def mergeable(self) -> bool:
         return all(statistic.mergeable for statistic in self.statistics.values())
 
-    def smooth(self, read: Callable[[Statistic], pl.Expr] | None = None) -> pl.Expr:
-        """The formula without its guards, reading each statistic through `read`."""
-        return self.metric.formula(Rows(self.scope, read or _column_of, smooth=True))
-
     def moved(self, name: str, value: pl.Expr) -> pl.Expr:
-        """The smooth formula with one statistic set to `value`."""
-        return self.smooth(lambda s: value if s.name == name else s.column)
+        """The formula without its guards, with one statistic set to `value`."""
+        rows = Rows(self.scope, lambda s: value if s.name == name else s.column, smooth=True)
+        return self.metric.formula(rows)
 
     @cached_property
     def drivers(self) -> list[Statistic]:
         """The statistics that set the score, without the total weight and those in guards."""
-        names = set(self.smooth().meta.root_names()) - {total_weight(self.scope).name}
+        smooth = self.metric.formula(Rows(self.scope, smooth=True))
+        names = set(smooth.meta.root_names()) - {total_weight(self.scope).name}
         return [statistic for name, statistic in self.statistics.items() if name in names]
 
 
@@ -108,7 +106,3 @@ def by_name(statistics: Iterable[Statistic]) -> dict[str, Statistic]:
                 "the values a name of their own that includes each option they depend on"
             )
     return distinct
-
-
-def _column_of(statistic: Statistic) -> pl.Expr:
-    return statistic.column

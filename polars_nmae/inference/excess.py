@@ -81,7 +81,7 @@ def _sample(rows: pl.DataFrame, trace: Trace, cluster: Sequence[str]) -> Sample 
         advice = "choose another metric" if score is None else "filter out the rows that make it so"
         raise ValueError(f"{trace.metric.label} {cause} on these rows, so nothing ranks; {advice}")
     assert isinstance(trace.metric, LossMetric)
-    _, loss = trace.metric.loss(Rows(trace.scope, lambda statistic: statistic.column))
+    _, loss = trace.metric.loss(Rows(trace.scope))
     if trace.metric.bounds[0] < 0 and rows.select((loss < 0).any()).item():
         raise ValueError(f"{trace.metric.label} has negative losses, so it has no shares of excess")
     terms = []

@@ -31,8 +31,8 @@ class Paired(Metric):
         return self.metric.carries_nan
 
     @property
-    def inputs_add_up(self) -> bool:  # type: ignore[override]
-        return self.metric.inputs_add_up or not self.metric.inputs()
+    def is_summable(self) -> bool:
+        return self.metric.is_summable
 
     def inputs(self) -> dict[str, Input]:
         ours = self.metric.inputs()

@@ -20,7 +20,7 @@ from polars_nmae.tables.arguments import (
     labelled_metrics,
 )
 from polars_nmae.tables.evaluate import evaluate
-from polars_nmae.tables.grouping import GROUPING
+from polars_nmae.tables.grouping import GROUPING, level_label
 from polars_nmae.tables.history import History
 from polars_nmae.tables.request import default_cluster
 from polars_nmae.tables.sources import collect, load
@@ -63,7 +63,7 @@ class Analysis:
         return self.ranking[:MODELS_CHARTED]
 
     def level(self, *keys: str) -> pl.DataFrame:
-        return self.scores.filter(pl.col(GROUPING) == (", ".join(keys) or "total"))
+        return self.scores.filter(pl.col(GROUPING) == level_label(keys))
 
 
 def analyse(
@@ -109,7 +109,7 @@ def analyse(
     models = list(preds.values())
     scores = evaluate(rows, actual, models, labelled, by=names, subtotals=levels, ci=LEVEL, **units)
 
-    totals = scores.filter(pl.col(GROUPING) == "total")
+    totals = scores.filter(pl.col(GROUPING) == level_label([]))
     alive = [preds[name] for name in totals.filter(pl.col(lead).is_finite())["pred"]]
     fair = totals
     if len(alive) > 1 and (totals["n_missing"] > totals["n_missing_actual"]).any():

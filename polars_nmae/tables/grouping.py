@@ -51,7 +51,7 @@ class Grouping:
             dict.fromkeys(_key_sets(keys, subtotals)),
             key=lambda level: (len(level), [keys.index(key) for key in level]),
         )
-        require_distinct("levels", map(_label, sets), "rename the key with .alias()")
+        require_distinct("levels", map(level_label, sets), "rename the key with .alias()")
         return cls(keys, tuple(sets))
 
     @property
@@ -120,7 +120,7 @@ class Grouping:
         """The table that users see: keys, level and prediction, then `outputs`."""
         leading = [pl.col(key_column(key)).alias(key) for key in self.keys]
         if self.sets is not None:
-            labels = dict(enumerate(map(_label, self.sets)))
+            labels = dict(enumerate(map(level_label, self.sets)))
             leading.append(pl.col(GROUPING).replace_strict(labels, return_dtype=pl.String))
         columns = [*leading, pl.col(PRED).cast(pl.String), *outputs]
         advice = "rename the key with .alias(), or the metric with metrics={'name': metric}"
@@ -128,7 +128,7 @@ class Grouping:
         return segments.select(columns)
 
 
-def _label(level: Sequence[str]) -> str:
+def level_label(level: Sequence[str]) -> str:
     return ", ".join(level) or "total"
 
 

@@ -149,7 +149,7 @@ class _QuantileBound(Statistic):
         if self.units.cluster:
             count = squared_total / self.units.sum_of_squares(self.scope.row_weights())
             variance = self.units.sum_of_squares(self.quantile.level_terms())
-            clustered = (variance.clip(0) * self.units.small_sample_factor(count)).sqrt()
+            clustered = (variance * self.units.small_sample_factor(count)).sqrt()
             error, degrees = pl.max_horizontal(error, clustered), count - 1
         margin = critical_value(self.level, degrees) * error + 0.5 / rows
         level = self.quantile.level + self.side * margin

@@ -14,7 +14,7 @@ def require_summable(panel: Panel, metrics: Iterable[Metric]) -> None:
     if panel.weighted:
         raise ValueError("sum_to takes no weight, since a sum of rows has none; leave one out")
     for metric in metrics:
-        if metric.inputs() and not metric.inputs_add_up:
+        if not metric.is_summable:
             raise ValueError(
                 f"{metric.label} cannot be used with sum_to, since its further inputs "
                 f"({', '.join(metric.inputs())}) do not add up; sum the data (and history) first"

@@ -1,5 +1,7 @@
 site_name: polars-nmae
-exclude_docs: "*.parquet"
+exclude_docs: |
+  *.parquet
+  *.py
 theme:
   name: readthedocs
   highlightjs: false

@@ -15,6 +15,8 @@ SUITES = {
         expressions.nmae,
         expressions.catalogue,
         expressions.contexts,
+        expressions.eager,
+        expressions.arrays,
         tables.report,
         tables.floor,
         tables.series,

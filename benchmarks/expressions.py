@@ -1,11 +1,12 @@
 """One metric in an expression, against the careless formula and other libraries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import polarbearings as pb
 import polars as pl
 import polars_ds as pds
+import sklearn.metrics
 from utilsforecast import losses
 
 import polars_nmae as pn
@@ -149,11 +150,7 @@ def nmae(rows: int) -> Iterator[Race]:
             }
             name = f"{groups:,} groups, {nulls:.0%} nulls"
             careless = list(peers) if nulls else []
-            yield Race(f"lazy, {name}", grouped(frame, ours), peers, scores, careless)
-            eager = {"formula": partial(frame.group_by("g").agg, formula)}
-            yield Race(
-                f"eager, {name}", partial(frame.group_by("g").agg, ours), eager, scores, careless
-            )
+            yield Race(name, grouped(frame, ours), peers, scores, careless)
 
 
 def catalogue(rows: int) -> Iterator[Race]:
@@ -184,21 +181,55 @@ def _utilsforecast(name: str, frame: pl.DataFrame) -> pl.DataFrame:
     return UTILSFORECAST[name](rows, ["m0"], id_col="g").lazy().collect()
 
 
+def _eager_races(rows: int, names: Sequence[str], shapes: Sequence[tuple]) -> Iterator[Race]:
+    for nulls in sorted({nulls for *_, nulls in shapes}):
+        base = forecasts(rows, count=2, nulls=nulls).drop("region", "category")
+        base = base.with_columns(lo=P * 0.8, hi=P * 1.2, t=pl.int_range(pl.len()))
+        for context, groups, _ in (s for s in shapes if s[2] == nulls and s[1] < rows):
+            frame = with_groups(base, groups)
+            # Libraries disagree on what a group of one row scores.
+            frame = frame.filter(pl.len().over("g") > 2)
+            query = {
+                "group_by": frame.group_by("g").agg,
+                "select": frame.select,
+                "over": lambda expr, frame=frame: frame.select(expr.over("g")),
+                "rolling": frame.rolling("t", period="24i").agg,
+            }[context]
+            where = f"{context}, {groups:,} groups" if groups > 1 else context
+            for name in names:
+                options, formula = FORMULAS[name]
+                ours = pn.actual("y").score(pn.METRICS[name](**options), "m0")
+                yield Race(
+                    f"{name}, {where}, {nulls:.0%} nulls",
+                    partial(query, ours),
+                    {"formula": partial(query, formula)},
+                    lambda table: scores(table if table.height < rows / 2 else table[99::999]),
+                    careless=["formula"] if nulls else [],
+                    tolerance=1e-6,
+                )
+
+
 def contexts(rows: int) -> Iterator[Race]:
-    """NMAE in each Polars context."""
-    frame = with_groups(forecasts(rows, count=1), max(rows // 1000, 10)).select("g", "y", "m0")
-    lazy = frame.with_columns(t=pl.int_range(pl.len())).lazy()
-    queries = {
-        "select": lambda e: lazy.select(e),
-        "with_columns": lambda e: lazy.select("g", s=e),
-        "over": lambda e: lazy.select(e.over("g")),
-        "rolling, 24 rows": lambda e: lazy.rolling("t", period="24i").agg(e),
-        "group_by_dynamic": lambda e: lazy.group_by_dynamic("t", every="100i").agg(e),
-        "having": lambda e: lazy.group_by("g").having(e > 0.15).agg(Y.mean()),
-    }
-    for name, query in queries.items():
-        ours, formula = (
-            lambda e=e, query=query: query(e).collect()
-            for e in (pn.actual("y").nmae("m0"), FORMULAS["nmae"][1])
-        )
-        yield Race(name, ours, {"formula": formula}, scores)
+    """Four metrics in each eager context. Windows hold 24 rows."""
+    sizes = [(c, groups) for c in ("group_by", "over") for groups in (100, 10_000, 1_000_000)]
+    sizes += [("select", 1), ("rolling", 1)]
+    shapes = [(*size, nulls) for size in sizes for nulls in (0.0, 0.05)]
+    return _eager_races(rows, ["mae", "nmae", "rmse", "r2"], shapes)
+
+
+def eager(rows: int) -> Iterator[Race]:
+    """Every metric, in an eager query."""
+    shapes = [("select", 1, 0.0), *(("group_by", g, 0.0) for g in (100, 10_000, 1_000_000))]
+    return _eager_races(rows, list(pn.METRICS), shapes)
+
+
+def arrays(rows: int) -> Iterator[Race]:
+    """A metric called on two NumPy arrays."""
+    y, pred = (column.to_numpy() for column in forecasts(rows, count=1).select("y", "m0"))
+    for metric, theirs in {
+        pn.MAE: sklearn.metrics.mean_absolute_error,
+        pn.RMSE: sklearn.metrics.root_mean_squared_error,
+        pn.R2: sklearn.metrics.r2_score,
+    }.items():
+        peers = {"scikit-learn": partial(theirs, y, pred)}
+        yield Race(metric.name, lambda metric=metric: metric()(y, pred), peers, lambda v: [v])

@@ -13,7 +13,7 @@ from benchmarks.harness import OURS, Outcome
 DOCS = Path(__file__).parent.parent / "docs"
 MARKER = "<!-- The rest is written by benchmarks/publish.py. -->\n"
 CHARTED = {
-    ("nmae", "lazy, 10,000 groups, 0% nulls"): "One grouped NMAE",
+    ("nmae", "10,000 groups, 0% nulls"): "One grouped NMAE",
     ("report", "memory, plain"): "Report table, from memory",
     ("report", "Parquet, plain"): "Report table, from Parquet",
     ("series", "plain"): "100,000 series",

@@ -1,20 +1,118 @@
-"""Error metrics for Polars. Importing this package registers `Expr.metrics`."""
+"""Error metrics for Polars. Importing this package registers `Expr.metrics` and `Series.metrics`."""
 
-from polars_nmae.core.metric import LossMetric as LossMetric
-from polars_nmae.core.metric import Metric as Metric
-from polars_nmae.core.metric import column as column
-from polars_nmae.core.rows import Rows as Rows
-from polars_nmae.inference.compare import compare as compare
-from polars_nmae.inference.worst import worst_segments as worst_segments
-from polars_nmae.metrics import *  # noqa: F403
-from polars_nmae.metrics.catalogue import METRICS as METRICS
-from polars_nmae.namespace import MetricsNamespace as MetricsNamespace
-from polars_nmae.namespace import actual as actual
-from polars_nmae.reporting.report import Report as Report
-from polars_nmae.reporting.report import report as report
-from polars_nmae.summaries.reading import read_summary as read_summary
-from polars_nmae.summaries.summary import Summary as Summary
-from polars_nmae.summaries.summary import merge as merge
-from polars_nmae.summaries.summary import summarize as summarize
-from polars_nmae.tables.evaluate import evaluate as evaluate
-from polars_nmae.tables.history import History as History
+from polars_nmae.core.metric import LossMetric, Metric, column
+from polars_nmae.core.rows import Rows
+from polars_nmae.inference.compare import compare
+from polars_nmae.inference.worst import worst_segments
+from polars_nmae.metrics import (
+    CCC,
+    CRPS,
+    KGE,
+    MAAPE,
+    MAE,
+    MAPE,
+    MASE,
+    MPE,
+    MSE,
+    MSLE,
+    MSSE,
+    NMAE,
+    NRMSE,
+    R2,
+    RMAE,
+    RMSE,
+    RMSLE,
+    RMSSE,
+    SMAPE,
+    WAPE,
+    Bias,
+    Coverage,
+    ErrorQuantile,
+    ExplainedVariance,
+    Huber,
+    IntervalScore,
+    IntervalWidth,
+    LogCosh,
+    MaxError,
+    MdAPE,
+    MedAE,
+    NBias,
+    Pearson,
+    Pinball,
+    ScaledCRPS,
+    Spearman,
+    TotalError,
+    TweedieDeviance,
+    Within,
+)
+from polars_nmae.metrics.catalogue import METRICS
+from polars_nmae.namespace import MetricsNamespace, SeriesMetrics, actual
+from polars_nmae.reporting.report import Report, report
+from polars_nmae.scorers import scorer
+from polars_nmae.summaries.reading import read_summary
+from polars_nmae.summaries.summary import Summary, merge, summarize
+from polars_nmae.tables.evaluate import evaluate
+from polars_nmae.tables.history import History
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CCC",
+    "CRPS",
+    "KGE",
+    "MAAPE",
+    "MAE",
+    "MAPE",
+    "MASE",
+    "METRICS",
+    "MPE",
+    "MSE",
+    "MSLE",
+    "MSSE",
+    "NMAE",
+    "NRMSE",
+    "R2",
+    "RMAE",
+    "RMSE",
+    "RMSLE",
+    "RMSSE",
+    "SMAPE",
+    "WAPE",
+    "Bias",
+    "Coverage",
+    "ErrorQuantile",
+    "ExplainedVariance",
+    "History",
+    "Huber",
+    "IntervalScore",
+    "IntervalWidth",
+    "LogCosh",
+    "LossMetric",
+    "MaxError",
+    "MdAPE",
+    "MedAE",
+    "Metric",
+    "MetricsNamespace",
+    "NBias",
+    "Pearson",
+    "Pinball",
+    "Report",
+    "Rows",
+    "ScaledCRPS",
+    "SeriesMetrics",
+    "Spearman",
+    "Summary",
+    "TotalError",
+    "TweedieDeviance",
+    "Within",
+    "actual",
+    "column",
+    "compare",
+    "evaluate",
+    "merge",
+    "read_summary",
+    "report",
+    "scorer",
+    "summarize",
+    "worst_segments",
+]

@@ -129,7 +129,11 @@ def max_error(rows):
 
 
 def within(rows, tolerance, relative=False):
-    return mean(rows, lambda row: abs(row["e"]) <= tolerance * (abs(row["y"]) if relative else 1))
+    def is_hit(row):
+        y, p, limit = (Fraction(str(value)) for value in (row["y"], row["p"], tolerance))
+        return abs(p - y) <= limit * (abs(y) if relative else 1)
+
+    return mean(rows, is_hit)
 
 
 # Squared and robust
@@ -301,8 +305,6 @@ def pinball(rows, quantile, key="p"):
 
 
 def over_intervals(rows, value):
-    if any(row["lower"] > row["upper"] for row in rows):
-        return NAN
     return mean(rows, lambda row: value(row["y"], row["lower"], row["upper"]))
 
 
@@ -316,7 +318,7 @@ def interval_width(rows):
 
 def interval_score(rows, level):
     def loss(y, lower, upper):
-        return upper - lower + 2 / (1 - level) * max(lower - y, 0, y - upper)
+        return upper - lower + 2 / (1 - level) * (max(lower - y, 0) + max(y - upper, 0))
 
     return over_intervals(rows, loss)
 

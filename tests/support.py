@@ -57,11 +57,15 @@ def each(metrics):
     return pytest.mark.parametrize("metric", metrics, ids=lambda metric: metric.label)
 
 
-def by_reference(metric, frame, *, weighted=False, pred="p"):
-    inputs = {
+def input_columns(metric):
+    return {
         role: value if isinstance(value, str) else value.meta.output_name()
         for role, value in metric.inputs().items()
     }
+
+
+def by_reference(metric, frame, *, weighted=False, pred="p"):
+    inputs = input_columns(metric)
     columns = {"y": "y", "p": pred, **inputs, **({"w": "w"} if weighted else {})}
     rows = [
         {role: None if row[name] is None else float(row[name]) for role, name in columns.items()}

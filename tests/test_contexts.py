@@ -1,9 +1,11 @@
 """The namespace inside Polars: contexts, names, plans and errors."""
 
+import importlib.metadata
 import io
+import pkgutil
 import subprocess
 import sys
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 
 import polars as pl
 import polars.selectors as cs
@@ -11,6 +13,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
+from polars_nmae.core.scoring import Trace, placeholder_scope
+from polars_nmae.core.statistics import Count
 from tests.support import (
     ALL_METRICS,
     ENGINES,
@@ -126,7 +130,7 @@ def test_templates_follow_each_prediction():
 
 @pytest.mark.parametrize(
     ("value", "way_out"),
-    [("1", "cast"), (date(2024, 1, 1), "epoch"), (timedelta(1), "total_seconds"), ([1], "explode")],
+    [("1", "cast"), (date(2024, 1, 1), "epoch"), (timedelta(1), "total_hours"), ([1], "explode")],
 )
 @pytest.mark.parametrize(
     "expr",
@@ -183,3 +187,61 @@ def test_the_import_loads_only_polars():
     )
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert output.strip() == "{'polars_nmae'}"
+
+
+@each([pn.MAE(), pn.NMAE(), pn.RMSE(), pn.R2(), pn.MedAE(), pn.MAPE()])
+def test_elements_of_lists_pivots_and_cumulative_windows(metric):
+    score, expected = pl.element().metrics.score(metric, 10), close(metric([4, 16], [10, 10]))
+    rows = pl.DataFrame({"k": "a", "c": "x", "v": [4, 16]})
+    assert rows.select(pl.col("v").implode().list.agg(score)).item() == expected
+    assert rows.pivot("c", index="k", aggregate_function=score)["x"].item() == expected
+    assert rows.select(pl.col("v").cumulative_eval(score))["v"][-1] == expected
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_inputs_of_different_lengths_are_refused(engine):
+    frame = pl.LazyFrame({"g": 1, "y": [10, 20, 30], "p": [12, 16, 33]})
+    y, p = (pl.col(name).filter(pl.col("y") > 25) for name in "yp")
+    for context in (frame.select, frame.group_by("g").agg):
+        for score in (y.metrics.mae("p"), Y.nmae(p), Y.mae("p", weight=pl.col("y").head(1))):
+            with pytest.raises(pl.exceptions.PolarsError, match="length"):
+                context(score).collect(engine=engine)
+        assert context(y.metrics.mae(p)).collect(engine=engine)["p_mae"].item() == 3
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "hours"),
+    [
+        (datetime(2024, 1, 1, 9), datetime(2024, 1, 1, 17), 8),
+        (date(2024, 1, 1), datetime(2024, 1, 2, 8), 32),
+        (time(9), time(17, 30), 8.5),
+        (timedelta(0), timedelta(minutes=30), 0.5),
+    ],
+)
+def test_the_advice_for_times_loses_nothing(y, p, hours):
+    frame, converted = pl.DataFrame({"y": [y], "p": [p]}), []
+    for name in "yp":
+        with pytest.raises(TypeError, match="in hours, use ") as refusal:
+            frame.select(pn.actual(name).mae(0))
+        converted.append(eval(str(refusal.value).partition(", use ")[2].partition("\n")[0]))
+    assert frame.select(converted[0].metrics.mae(converted[1])).item() == close(hours)
+
+
+def test_counts_do_not_wrap():
+    """Over 2³² rows take minutes, so this checks that no count is taken in 32 bits."""
+    for metric in MERGEABLE:
+        trace = Trace.of(metric, placeholder_scope(metric, weighted=False))
+        rows = pl.LazyFrame(schema=dict.fromkeys(trace.scope.inputs, pl.Float64))
+        for statistic in [Count(trace.scope, "all"), *trace.statistics.values()]:
+            nodes = [statistic.aggregate()]
+            while nodes:
+                node = nodes.pop()
+                assert rows.select(node).collect_schema().dtypes() != [pl.UInt32]
+                nodes += node.meta.pop()
+
+
+def test_the_package_exports_only_its_own_names():
+    public = {name for name in vars(pn) if not name.startswith("_")}
+    modules = {module.name for module in pkgutil.iter_modules(pn.__path__)}
+    assert public - modules == set(pn.__all__) - modules
+    assert pn.__version__ == importlib.metadata.version("polars-nmae")

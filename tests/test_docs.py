@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from docs.generate import GENERATED
 from polars_nmae.cli.app import main
-from tests import catalogue_page
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,8 +21,9 @@ COMMANDS = [
 ]
 
 
-def test_the_catalogue_is_current():
-    assert catalogue_page.PAGE.read_text(encoding="utf-8") == catalogue_page.text()
+@pytest.mark.parametrize("path", GENERATED)
+def test_generated_files_are_current(path):
+    assert (ROOT / path).read_text(encoding="utf-8") == GENERATED[path]()
 
 
 @pytest.mark.parametrize(("command", "shown"), COMMANDS, ids=range(len(COMMANDS)))

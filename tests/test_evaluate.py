@@ -6,7 +6,7 @@ from functools import reduce
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polars_nmae as pn
@@ -18,6 +18,7 @@ from tests.support import (
     close,
     each,
     frames,
+    input_columns,
     sample,
     segment_rows,
 )
@@ -71,12 +72,11 @@ def test_pooled(frame, metrics, subtotals, weighted, common_rows, engine):
             assert row[metric.label] == close(expected)
 
 
-@given(frames(), some_metrics, subtotals.filter(lambda s: not isinstance(s, list)), engines)
-def test_summed(frame, metrics, subtotals, engine):
-    metrics = [metric for metric in metrics if metric.inputs_add_up or not metric.inputs()] or [
-        pn.MAE()
-    ]
-    table = run(frame, engine, "y", ["p", "q"], metrics, by="g", subtotals=subtotals, sum_to="h")
+@each([metric for metric in ALL_METRICS if metric.is_summable])
+@settings(max_examples=10)
+@given(frames(), subtotals.filter(lambda s: not isinstance(s, list)), engines)
+def test_summed(metric, frame, subtotals, engine):
+    table = run(frame, engine, "y", ["p", "q"], metric, by="g", subtotals=subtotals, sum_to="h")
     for row in table.iter_rows(named=True):
         rows, pred = segment_rows(frame, row), row["pred"]
         assert row["n"] == rows.drop_nulls(["y", pred])["h"].n_unique()
@@ -84,34 +84,38 @@ def test_summed(frame, metrics, subtotals, engine):
         assert (
             row["n_missing_actual"] == rows["h"].n_unique() - rows.drop_nulls("y")["h"].n_unique()
         )
-        for metric in metrics:
-            inputs = ["y", pred, *(["x"] if metric.inputs() else [])]
-            sums = rows.drop_nulls(inputs).group_by("h").agg(pl.col(inputs).cast(pl.Float64).sum())
-            assert row[metric.label] == close(by_reference(metric, sums, pred=pred))
+        inputs = ["y", pred, *(["x"] if metric.inputs() else [])]
+        sums = rows.drop_nulls(inputs).group_by("h").agg(pl.col(inputs).cast(pl.Float64).sum())
+        assert row[metric.label] == close(by_reference(metric, sums, pred=pred))
 
 
-@given(frames(), some_metrics, st.sampled_from([None, "rollup"]), st.booleans(), engines)
-def test_averaged(frame, metrics, subtotals, weighted, engine):
-    metrics = [m for m in metrics if not m.inputs() and m.options().get("zeros") != "skip"]
-    metrics = metrics or [pn.NMAE()]
-    weighted = weighted and all(metric in WEIGHABLE for metric in metrics)
+@each(ALL_METRICS)
+@settings(max_examples=10)
+@given(frames(), st.sampled_from([None, "rollup"]), st.booleans(), engines)
+def test_averaged(metric, frame, subtotals, weighted, engine):
+    weighted = weighted and metric in WEIGHABLE
     options = {"subtotals": subtotals, "weight": "w" if weighted else None, "average_over": "h"}
-    table = run(frame, engine, "y", ["p", "q"], metrics, by="g", **options)
+    table = run(frame, engine, "y", ["p", "q"], metric, by="g", **options)
     frame = frame.with_columns(w=pl.col("w").cast(pl.Float64) if weighted else 1.0)
     for row in table.iter_rows(named=True):
         rows = segment_rows(frame, row).drop_nulls(["y", row["pred"]]).filter(pl.col("w") != 0)
         assert row["n"] == rows.height
-        for metric in metrics:
-            groups = [
-                (score, group["w"].mean(), group.height)
-                for group in rows.partition_by("h")
-                for score in [by_reference(metric, group, weighted=weighted, pred=row["pred"])]
-                if score is not None
-            ]
-            total = reduce(operator.add, (score * weight for score, weight, _ in groups), 0)
-            expected = total / sum(weight for _, weight, _ in groups) if groups else None
-            assert row[metric.label] == close(expected)
-            assert row.get(f"{metric.label}_n", row["n"]) == sum(n for _, _, n in groups)
+        groups = [
+            (score, group["w"].mean(), group.height)
+            for group in scored_rows(metric, rows).partition_by("h")
+            for score in [by_reference(metric, group, weighted=weighted, pred=row["pred"])]
+            if score is not None
+        ]
+        total = reduce(operator.add, (score * weight for score, weight, _ in groups), 0)
+        expected = total / sum(weight for _, weight, _ in groups) if groups else None
+        assert row[metric.label] == close(expected)
+        assert row.get(f"{metric.label}_n", row["n"]) == sum(n for _, _, n in groups)
+
+
+def scored_rows(metric, rows):
+    rows = rows.drop_nulls(list(input_columns(metric).values()))
+    skipped = "x" if "scale" in metric.inputs() else "y" if "skip" in metric.label else None
+    return rows.filter(pl.col(skipped).cast(pl.Float64) != 0) if skipped else rows
 
 
 def test_sums_can_be_averaged():

@@ -53,7 +53,14 @@ CASES = {
     "flat history": (pn.MASE(scale="s"), {"y": [5, 6], "p": [5, 5], "s": [0, 0]}, None),
     "huge log-cosh": (pn.LogCosh(), {"y": [0], "p": [1e6]}, 1e6 - math.log(2)),
     "negative in msle": (pn.MSLE(), {"y": [1, -0.5], "p": [1, 1]}, NAN),
-    "crossed bounds": (pn.Coverage("p", "hi"), {"y": [1, 1], "p": [0, 3], "hi": [2, 2]}, NAN),
+    "crossed bounds": (pn.Coverage("p", "hi"), {"y": [1, 1], "p": [0, 3], "hi": [2, 2]}, 0.5),
+    "crossed width": (pn.IntervalWidth("p", "hi"), {"y": [1, 1], "p": [0, 3], "hi": [2, 2]}, 0.5),
+    "crossed score": (pn.IntervalScore("p", "hi", level=0.5), {"y": [1], "p": [3], "hi": [2]}, 7),
+    "levels 0 and 1": (
+        pn.CRPS({0: 1, 0.25: 2, 0.5: "p", 0.75: 7, 1: 9}),
+        {"y": [6], "p": [4]},
+        0.9,
+    ),
 }
 
 
@@ -117,3 +124,21 @@ def test_outside_cases(engine):
                 run(case)
         else:
             assert run(case) == close(expected and float(expected), 1e-12), case["name"]
+
+
+def test_a_decimal_error_on_the_tolerance_is_within_it():
+    prices = typed({"y": ["1.00", "19.99"], "p": ["1.10", "20.09"]}, pl.Decimal(10, 2))
+    assert score(pn.Within(tolerance=0.1), prices) == 1
+    assert score(pn.Within(tolerance=0.0999999999), prices) == 0
+    cents = pl.int_range(1, 200_000, eager=True)
+    assert pn.Within(tolerance=0.07)(cents / 100, (cents + 7) / 100) == 1
+    assert pn.Within(tolerance=0.29, relative=True)(cents * 100, cents * 129) == 1
+
+
+def test_a_thousand_quantiles():
+    levels = np.arange(1, 1000) / 1000
+    frame = pl.DataFrame({"y": [0.25, 0.5], **{str(level): level for level in levels}})
+    metric = pn.CRPS({level: str(level) for level in levels})
+    of_a_uniform_forecast = close((0.25**3 + 0.75**3 + 2 * 0.5**3) / 6, 2e-4)
+    assert frame.select(pn.actual("y").crps(metric.quantiles)).item() == of_a_uniform_forecast
+    assert pn.evaluate(frame, "y", "0.5", metric)["crps"].item() == of_a_uniform_forecast

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import close, sample
+from tests.support import ROOT, close, sample
 
 FRAME = sample(200).with_columns(p=pl.when(pl.col("x") > 8).then("p"))
 
@@ -119,3 +119,20 @@ def test_a_further_input_is_not_summed_unless_declared_to_add_up():
 
     with pytest.raises(ValueError, match=r"\(price\) do not add up"):
         pn.evaluate(FRAME, "y", "p", Priced("x"), sum_to="g")
+
+
+class Overshoot(pn.MAE):
+    def loss(self, rows):
+        return "overshoot", pl.max_horizontal(rows.error, 0)
+
+
+def test_a_subclass_of_a_built_in_does_not_hide_nan():
+    frame = pl.DataFrame({"y": [1.0, 2.0], "p": [3.0, math.nan]})
+    assert math.isnan(frame.select(pn.actual("y").score(Overshoot(), "p")).item())
+    assert math.isnan(pn.evaluate(frame, "y", "p", Overshoot())["overshoot"].item())
+
+
+def test_a_summary_stored_without_a_count_of_nan_still_opens():
+    """Release 0.1 stored none for such a subclass. The file must never be written again."""
+    path = ROOT / "tests" / "fixtures" / "summary_v1_subclass.parquet"
+    assert pn.read_summary(path, metrics=[Overshoot]).evaluate()["overshoot"].item() == 1

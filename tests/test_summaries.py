@@ -9,12 +9,12 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import MERGEABLE, ROOT, by_reference, close, frames, sample
+from tests.support import MERGEABLE, ROOT, by_reference, close, each, frames, sample
 
 FRAME = sample(300).with_row_index("row").with_columns(day=pl.col("row") % 10)
 
@@ -23,15 +23,17 @@ def assert_same(left, right, rel_tol=1e-9):
     assert_frame_equal(left, right, rel_tol=rel_tol, abs_tol=1e-9)
 
 
+@each(MERGEABLE)
+@settings(max_examples=8)
 @given(
     data=st.data(),
     frame=frames(20),
-    metrics=st.lists(st.sampled_from(MERGEABLE), min_size=1, max_size=5, unique=True),
     weight=st.sampled_from([None, "w"]),
     by=st.sampled_from([["g", "h"], ["h"]]),
     subtotals=st.sampled_from([None, "cube"]),
 )
-def test_any_split_merges_to_the_whole(data, frame, metrics, weight, by, subtotals):
+def test_any_split_merges_to_the_whole(metric, data, frame, weight, by, subtotals):
+    metrics = [metric]
     batch = pl.Series([data.draw(st.integers(0, 3)) for _ in range(frame.height)], dtype=pl.Int8)
     parts = [
         pn.summarize(

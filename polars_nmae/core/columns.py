@@ -54,9 +54,11 @@ def require_numeric(name: str, dtype: pl.DataType, role: str) -> None:
         return
     column = f"pl.col({name!r})"
     if dtype == pl.Duration:
-        way_out = f"choose a unit, as in {column}.dt.total_seconds(fractional=True)"
+        way_out = f"to score it in hours, use {column}.dt.total_hours(fractional=True)"
+    elif dtype == pl.Time:
+        way_out = f"to score it in hours, use {column}.cast(pl.Int64) / 3.6e12"
     elif dtype.is_temporal():
-        way_out = f"turn it into a number, as in {column}.dt.epoch('d')"
+        way_out = f"to score it in hours, use {column}.dt.epoch('us') / 3.6e9"
     elif dtype.is_nested():
         way_out = "give each value its own row or column first, with explode or unnest"
     else:

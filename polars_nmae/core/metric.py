@@ -43,7 +43,11 @@ class Metric(ABC):
     bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     """The range of the score. Intervals stay inside it."""
     carries_nan: ClassVar[bool] = False
-    """True if a NaN in any input reaches the score by arithmetic, which saves a check."""
+    """True if a NaN in any input reaches the score by arithmetic, which saves a check.
+
+    A subclass of your own does not inherit it, since it may compute something else.
+    """
+    is_built_in: ClassVar[bool] = False
     inputs_add_up: ClassVar[bool] = False
     """Whether a sum of each further input suits a sum of rows, as `sum_to` needs."""
     equation: ClassVar[str] = ""
@@ -53,6 +57,9 @@ class Metric(ABC):
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        cls.is_built_in = cls.__module__.startswith("polars_nmae.metrics.")
+        if not cls.is_built_in and "carries_nan" not in vars(cls):
+            cls.carries_nan = False
         # Without a docstring, dataclass would make one from the signature.
         cls.__doc__ = cls.__doc__ or f"{cls.__name__}."
         dataclass(frozen=True, kw_only=True, eq=False)(cls)
@@ -61,6 +68,31 @@ class Metric(ABC):
         self.check()
         for role, value in self.inputs().items():
             to_single_expr(value, role)
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> float:
+        """Score plain arrays, as scikit-learn's metrics do.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            Lists, NumPy arrays, pandas, Polars or Arrow columns, or PyTorch tensors. They must
+            have one shape, and are pooled over all axes. A masked element is missing.
+        sample_weight
+            A weight for each element, or for each entry of the first axis.
+
+        Returns
+        -------
+        The score, or NaN where it is undefined.
+
+        Examples
+        --------
+        >>> round(pn.NMAE()([3, -0.5, 2, 7], [2.5, 0, 2, 8]), 4)
+        0.1739
+        """
+        from polars_nmae.core.arrays import score_arrays  # which imports this module
+
+        value = score_arrays(self, y_true, y_pred, sample_weight)
+        return math.nan if value is None else value
 
     @abstractmethod
     def formula(self, rows: Rows) -> pl.Expr:
@@ -139,8 +171,8 @@ class LossMetric(Metric):
 
     def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:
         """The score, from the weighted sum of the losses."""
-        mean = total_loss / rows.weight()
-        return mean.sqrt() if self.root else mean
+        mean = rows.per_weight(total_loss)
+        return rows.root(mean) if self.root else mean
 
     def formula(self, rows: Rows) -> pl.Expr:
         named_loss = self.loss(rows)

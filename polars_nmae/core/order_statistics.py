@@ -39,7 +39,8 @@ class Quantile(OfValues):
                 ((level * self.scope.weight_sum()).ceil() - 1).clip(0).cast(pl.Int64, strict=False)
             )
             return values.sort(nulls_last=True).get(position, null_on_oob=True)
-        reached = weights.sort_by(values).cum_sum() >= level * weights.sum()
+        running = weights.sort_by(values).cum_sum()
+        reached = running >= level * running.last()
         return pl.when(reached).then(values.sort()).min()
 
     def level_terms(self) -> pl.Expr:

@@ -1,16 +1,25 @@
 """The inputs and reducers that a metric's formula is written with."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 
 import polars as pl
 
 from polars_nmae.core.guards import null_if
 from polars_nmae.core.order_statistics import Quantile, RankCorrelation
-from polars_nmae.core.scope import Scope, as_operand
-from polars_nmae.core.statistics import Comoment, Count, Extreme, Statistic, Sum, total_weight
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.statistics import (
+    Comoment,
+    Count,
+    Extreme,
+    PerRow,
+    Reader,
+    Statistic,
+    Sum,
+    own_column,
+    total_weight,
+)
 
 ROUNDING_NOISE = 1e-6
 """A mean of at most this share of the mean absolute value counts as zero."""
@@ -24,6 +33,11 @@ class WeightRefusedError(ValueError):
 class Findings:
     """What running a formula showed about it."""
 
+    statistics: list[Statistic] = field(default_factory=list)
+    tested_for_zero: set[str] = field(default_factory=set)
+    """The statistics in which rounding residue would pass for a value."""
+    denominator: str | None = None
+    """The sum that the score is a ratio to, where that is not the total weight."""
     null_when_empty: bool = False
     can_be_undefined: bool = False
 
@@ -38,7 +52,9 @@ class Rows:
     """
 
     scope: Scope
-    read: Callable[[Statistic], pl.Expr] = attrgetter("column")
+    read: Reader = own_column
+    direct: bool = False
+    """Whether the statistics will not be merged, so that a mean need not be kept as a sum."""
     smooth: bool = False
     """Leave the guards out, so that the formula can be differentiated."""
     prefix: str = ""
@@ -66,28 +82,43 @@ class Rows:
     def weight(self) -> pl.Expr:
         """The total weight, or without weights the number of rows."""
         self.findings.null_when_empty = True
-        total = self.read(total_weight(self.scope))
+        total = self.take(total_weight(self.scope))
+        self.findings.tested_for_zero.add(total_weight(self.scope).name)
         return null_if(total == 0, total)
 
     def count(self, name: str, condition: pl.Expr) -> pl.Expr:
         """The number of rows where `condition` holds, whatever their weights."""
-        return self.read(Count(self.scope, self._key("n", name), self.scope.among(condition)))
+        return self.take(Count(self.scope, self._key("n", name), self.scope.among(condition)))
 
     def sum(self, name: str, values: pl.Expr) -> pl.Expr:
         """The weighted sum."""
-        return self.read(self._sum(name, values))
+        return self.take(self._sum(name, values))
 
     def mean(self, name: str, values: pl.Expr) -> pl.Expr:
         """The weighted mean."""
-        return self.sum(name, values) / self.weight()
+        return self.per_weight(self.sum(name, values))
+
+    def per_weight(self, total: pl.Expr) -> pl.Expr:
+        """`total / rows.weight()`, in one aggregation where that can be done."""
+        if self.direct and self.scope.weight is None:
+            for known in self.findings.statistics:
+                if total.meta.eq(self.read(known)) and known.aggregate_per_row() is not None:
+                    self.findings.null_when_empty = True
+                    return self.take(PerRow(known.scope, f"mean of {known.key}", known))
+        return total / self.weight()
+
+    def root(self, squares: pl.Expr) -> pl.Expr:
+        """The square root of a sum or mean of values that are never negative."""
+        self.findings.tested_for_zero.update(squares.meta.root_names())
+        return squares.abs().sqrt()
 
     def min(self, name: str, values: pl.Expr) -> pl.Expr:
         """The least value."""
-        return self.read(Extreme(self.scope, self._key("min", name), as_operand(values), "min"))
+        return self.take(Extreme(self.scope, self._key("min", name), values, "min"))
 
     def max(self, name: str, values: pl.Expr) -> pl.Expr:
         """The greatest value."""
-        return self.read(Extreme(self.scope, self._key("max", name), as_operand(values), "max"))
+        return self.take(Extreme(self.scope, self._key("max", name), values, "max"))
 
     def variance(self, name: str, values: pl.Expr) -> pl.Expr:
         """The weighted population variance."""
@@ -97,7 +128,7 @@ class Rows:
         """The weighted population covariance."""
         key = self._key("comoment", f"{name}_{other_name}")
         comoment = Comoment(self.scope, key, self._sum(name, values), self._sum(other_name, other))
-        return self.read(comoment) / self.weight()
+        return self.per_weight(self.take(comoment))
 
     def quantile(self, name: str, values: pl.Expr, level: float) -> pl.Expr:
         """A quantile. Only the median takes weights, and none can be stored in a summary."""
@@ -105,14 +136,14 @@ class Rows:
             self._refuse_weight("a quantile other than the median")
         self.findings.null_when_empty = True
         key = self._key(f"quantile_{level}", name)
-        return self.read(Quantile(self.scope, key, as_operand(values), level))
+        return self.take(Quantile(self.scope, key, values, level))
 
     def rank_correlation(self, name: str, values: pl.Expr, other: pl.Expr) -> pl.Expr:
         """The correlation of ranks. It takes no weights and cannot be stored in a summary."""
         self._refuse_weight("a rank")
         key = self._key("rank_correlation", name)
         self.findings.can_be_undefined = self.findings.null_when_empty = True
-        correlation = self.read(RankCorrelation(self.scope, key, values, other))
+        correlation = self.take(RankCorrelation(self.scope, key, values, other))
         # Ranks give NaN only where one side is constant.
         return correlation if self.smooth else correlation.replace(math.nan, None).clip(-1, 1)
 
@@ -124,6 +155,7 @@ class Rows:
         self, numerator: pl.Expr, denominator: pl.Expr, *, zero_if: pl.Expr | None = None
     ) -> pl.Expr:
         """Divide, giving null where the denominator is zero or `zero_if` says that it is."""
+        self.findings.tested_for_zero.update(denominator.meta.root_names())
         is_zero = denominator == 0
         if zero_if is not None:
             # Polars' covariance of a single row can be 0 even where that row is NaN.
@@ -131,15 +163,20 @@ class Rows:
         return self.undefined_if(is_zero & numerator.is_finite(), numerator / denominator)
 
     def per(self, total: pl.Expr, name: str, values: pl.Expr, *, signed: bool = True) -> pl.Expr:
-        """Divide `total` by the size of the sum of `values`; null where that is rounding noise.
+        """Divide `total` by the absolute sum of `values`; null where that is rounding noise.
 
         Pass `signed=False` for values that are never negative, to save a statistic.
         """
         self.findings.null_when_empty = True
-        size = self.sum(name, values).abs()
-        noise = ROUNDING_NOISE * self.sum(f"abs_{name}", values.abs()) if signed else 0.0
-        # As a difference, two infinities give NaN and so do not pass for zero.
-        return self.undefined_if((size - noise <= 0) & total.is_finite(), total / size)
+        denominator = self._sum(name, values)
+        volume = self._sum(f"abs_{name}", values.abs()) if signed else denominator
+        self.findings.denominator = denominator.name
+        self.findings.tested_for_zero.add(volume.name)
+        size, is_zero = self.take(denominator).abs(), self.take(volume) == 0
+        if signed:
+            # As a difference, two infinities give NaN and so do not pass for zero.
+            is_zero |= size - ROUNDING_NOISE * self.take(volume) <= 0
+        return self.undefined_if(is_zero & total.is_finite(), total / size)
 
     def undefined_if(self, condition: pl.Expr, score: pl.Expr) -> pl.Expr:
         """Null where `condition` holds for the group, and `score` elsewhere."""
@@ -156,11 +193,15 @@ class Rows:
         scope = replace(self.scope, inputs={**self.scope.inputs, **inputs})
         return replace(self, scope=scope, prefix=prefix)
 
+    def take(self, statistic: Statistic) -> pl.Expr:
+        self.findings.statistics += (statistic, *statistic.companions)
+        return self.read(statistic)
+
     def _key(self, reducer: str, name: str) -> str:
         return f"{reducer}_{self.prefix}{name}"
 
     def _sum(self, name: str, values: pl.Expr) -> Sum:
-        return Sum(self.scope, self._key("sum", name), as_operand(values))
+        return Sum(self.scope, self._key("sum", name), values)
 
     def _refuse_weight(self, what: str) -> None:
         if self.scope.weight is not None:

@@ -4,14 +4,10 @@ import math
 import operator
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
 
 import polars as pl
 
-
-def as_operand(values: pl.Expr) -> pl.Expr:
-    """A formula's row values as Float64. A scored row without one is outside the domain."""
-    return values.cast(pl.Float64).fill_null(math.nan)
+from polars_nmae.core.algebra import count_where, folded, peeled
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +16,12 @@ class Scope:
 
     inputs: Mapping[str, pl.Expr]
     scored: pl.Expr | None
-    """True for the rows that count; None where all are known to."""
+    """True for the rows that count; None where all are known to, and are fewer than 2³²."""
     suffix: str = ""
     """Ends the name of each statistic, to keep apart those taken over other rows."""
     weight_name: str = "weight"
+    trusts_values: bool = False
+    """Whether the formula is known to give a Float64 value for every scored row."""
 
     @classmethod
     def of_complete_rows(
@@ -37,7 +35,7 @@ class Scope:
         tests = [value.is_not_null() for role, value in inputs.items() if role not in never_null]
         if "weight" in inputs:
             tests.append(inputs["weight"] != 0)
-        return cls(inputs, reduce(operator.and_, tests) if tests else None, suffix, weight_name)
+        return cls(inputs, folded(operator.and_, tests) if tests else None, suffix, weight_name)
 
     def without(self, name: str, skipped: pl.Expr) -> "Scope":
         return replace(self, scored=self.among(~skipped), suffix=f"{self.suffix}[skip={name}]")
@@ -46,6 +44,13 @@ class Scope:
     def weight(self) -> pl.Expr | None:
         return self.inputs.get("weight")
 
+    def has_nan(self) -> pl.Expr:
+        return folded(operator.or_, (values.is_nan() for values in self.inputs.values()))
+
+    def operand(self, values: pl.Expr) -> pl.Expr:
+        """A formula's row values as Float64. A scored row without one is outside the domain."""
+        return values if self.trusts_values else values.cast(pl.Float64).fill_null(math.nan)
+
     def among(self, condition: pl.Expr) -> pl.Expr:
         return condition if self.scored is None else self.scored & condition
 
@@ -53,36 +58,19 @@ class Scope:
         return values if self.scored is None else pl.when(self.scored).then(values)
 
     def zeroed(self, values: pl.Expr) -> pl.Expr:
-        # Polars adds zeros up faster than it steps over nulls.
-        return values if self.scored is None else pl.when(self.scored).then(values).otherwise(0.0)
+        """Polars adds zeros up faster than it steps over nulls."""
+        if self.scored is None:
+            return values
+        # Masked on the inside, x, |x| and x² share one mask.
+        step, inner = peeled(values)
+        if step is not None:
+            return step(self.zeroed(inner))
+        return pl.when(self.scored).then(values).otherwise(0.0)
 
-    def weighted(self, values: pl.Expr, *, signless: bool = False) -> pl.Expr:
-        """Each row's term of a weighted sum; `signless` allows for terms of either sign."""
-        for plain, zeroed, signed in self._common_values:
-            if values.meta.eq(plain):
-                terms = signed if signless else zeroed
-                return terms if self.weight is None else terms * self.row_weights()
-        return self.zeroed(values if self.weight is None else values * self.weight)
-
-    @cached_property
-    def _common_values(self) -> list[tuple[pl.Expr, pl.Expr, pl.Expr]]:
-        """Values that are zero where their input is, so that they can share its one mask.
-
-        Each comes as a formula writes it, masked, and masked without its absolute value.
-        Polars computes equal expressions once, such as the squares of e and |e|.
-        """
-        if "pred" not in self.inputs:
-            return []
-        actual, error = self.inputs["actual"], self.inputs["pred"] - self.inputs["actual"]
-        y, e = self.zeroed(actual), self.zeroed(error)
-        forms = [
-            (error.abs(), e.abs(), e),
-            (actual, y, y),
-            (actual.abs(), y.abs(), y),
-            (error.pow(2), e.pow(2), e.pow(2)),
-            (error, e, e),
-        ]
-        return [(as_operand(plain), zeroed, signed) for plain, zeroed, signed in forms]
+    def weighted(self, values: pl.Expr) -> pl.Expr:
+        """Each row's term of a weighted sum."""
+        terms = self.zeroed(values)
+        return terms if self.weight is None else terms * self.row_weights()
 
     def row_weights(self) -> pl.Expr:
         if self.weight is not None:
@@ -94,4 +82,4 @@ class Scope:
         """The sum of the weights, or of their squares; without weights, a plain count."""
         if self.weight is not None:
             return self.row_weights().pow(power).sum()
-        return (pl.len() if self.scored is None else self.scored.sum()).cast(pl.Float64)
+        return (pl.len() if self.scored is None else count_where(self.scored)).cast(pl.Float64)

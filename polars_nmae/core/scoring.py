@@ -1,9 +1,8 @@
-"""Running a formula: on the rows themselves, or on columns of statistics."""
+"""Running a formula on columns of statistics, which also shows what statistics it needs."""
 
-import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -21,6 +20,7 @@ def inputs_suffix(metric: Metric) -> str:
 
 def narrowed(metric: Metric, complete: Scope) -> Scope:
     """The complete rows, less those that the metric skips."""
+    complete = replace(complete, trusts_values=metric.is_built_in)
     skipped = metric.skips(Rows(complete))
     return complete if skipped is None else complete.without(*skipped)
 
@@ -36,23 +36,20 @@ def score(metric: Metric, rows: Rows) -> pl.Expr:
     """The formula, under the rules that hold for every metric."""
     scope = rows.scope
     try:
-        value = metric.formula(rows).cast(pl.Float64)
+        value = metric.formula(rows)
     except WeightRefusedError as reason:
         raise ValueError(f"{metric.label} takes no weight: {reason}") from None
+    if not metric.is_built_in:
+        value = value.cast(pl.Float64)
     if not metric.carries_nan:
-        has_nan = reduce(operator.or_, (values.is_nan() for values in scope.inputs.values()))
-        value = nan_if(rows.count("nan", has_nan) > 0, value)
+        value = nan_if(rows.count("nan", scope.has_nan()) > 0, value)
     if scope.weight is not None or not rows.findings.null_when_empty:
-        weight = rows.read(total_weight(scope))
+        weight = rows.take(total_weight(scope))
+        rows.findings.tested_for_zero.add(total_weight(scope).name)
         if scope.weight is not None:
             value = nan_if(weight.is_nan(), value)
         value = null_if(weight == 0, value)
     return value
-
-
-def score_rows(metric: Metric, scope: Scope) -> pl.Expr:
-    """One aggregation that scores the rows of any Polars context."""
-    return score(metric, Rows(scope, lambda statistic: statistic.aggregate()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +64,9 @@ class Trace:
 
     @classmethod
     def of(cls, metric: Metric, scope: Scope) -> "Trace":
-        found: list[Statistic] = []
-
-        def record(statistic: Statistic) -> pl.Expr:
-            found.extend((statistic, *statistic.companions))
-            return statistic.column
-
-        rows = Rows(scope, record)
+        rows = Rows(scope)
         value = score(metric, rows)
-        return cls(metric, scope, by_name(found), value, rows.findings)
+        return cls(metric, scope, by_name(rows.findings.statistics), value, rows.findings)
 
     @property
     def mergeable(self) -> bool:

@@ -1,12 +1,19 @@
 """The statistics that formulas are made of: how each is taken from rows, and merged."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, TypeAlias
 
 import polars as pl
 
+from polars_nmae.core.algebra import count_where, is_nonzero
 from polars_nmae.core.errors import fail_if
 from polars_nmae.core.scope import Scope
+
+Reader: TypeAlias = Callable[["Statistic"], pl.Expr]
+"""Says where a statistic's values are to be found."""
+own_column: Reader = attrgetter("column")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +63,28 @@ class Statistic:
         """Take it from the rows of a group."""
         raise NotImplementedError
 
-    def merge(self) -> pl.Expr:
-        """Take it from its column, which holds its value for each part of a group."""
-        return self.part_terms().sum()
+    def aggregate_to_zero(self) -> pl.Expr:
+        """The same, but exactly zero where all its terms are.
+
+        In overlapping windows Polars adds and subtracts rows, which leaves rounding residue.
+        """
+        return self.aggregate()
+
+    def aggregate_per_row(self) -> pl.Expr | None:
+        """Its ratio to the number of rows, if Polars has one aggregation for that."""
+        return None
+
+    def merge(self, read: Reader = own_column) -> pl.Expr:
+        """Take it from a column that holds its value for each part of a group."""
+        return self.part_terms(read).sum()
 
     def merge_clusters(self) -> pl.Expr:
         """Like `merge`, where each part is one whole cluster."""
         return self.merge()
 
-    def part_terms(self) -> pl.Expr:
+    def part_terms(self, read: Reader = own_column) -> pl.Expr:
         """What each part of a group adds to it."""
-        return self.column
+        return read(self)
 
     def row_terms(self) -> pl.Expr:
         """What each row adds to it, to first order."""
@@ -87,8 +105,11 @@ class Count(Statistic):
         return () if self.condition is None else (self.condition,)
 
     def aggregate(self) -> pl.Expr:
-        # Polars counts in UInt32, which a merged summary can outgrow.
-        return (pl.len() if self.condition is None else self.condition.sum()).cast(pl.Int64)
+        if self.condition is not None:
+            return count_where(self.condition)
+        if self.scope.scored is None:
+            return pl.len().cast(pl.Int64)
+        return count_where(self.scope.inputs["actual"].is_null().is_not_null())
 
     def row_terms(self) -> pl.Expr:
         if self.condition is None:
@@ -101,15 +122,20 @@ class WeightSum(Statistic):
     """The total weight. Every weighted score reads it, so negative weights are refused here."""
 
     def aggregate(self) -> pl.Expr:
-        weights = self.row_terms()
         message = (
             f"weight column {self.scope.weight_name!r} holds a negative value; "
             "weights must be zero or more, so correct those rows or filter them out"
         )
-        return fail_if(weights.min() < 0, message, otherwise=weights.sum())
+        return fail_if(self._least() < 0, message, otherwise=self.row_terms().sum())
+
+    def aggregate_to_zero(self) -> pl.Expr:
+        return self.aggregate() * self._least().is_not_null()
 
     def row_terms(self) -> pl.Expr:
         return self.scope.row_weights()
+
+    def _least(self) -> pl.Expr:
+        return self.scope.nulled(self.scope.inputs["weight"]).min()
 
 
 def scored_count(scope: Scope) -> Count:
@@ -124,11 +150,15 @@ def total_weight(scope: Scope) -> Statistic:
 class OfValues(Statistic):
     """A statistic of one value per row."""
 
-    values: pl.Expr
+    given: pl.Expr
+
+    @property
+    def values(self) -> pl.Expr:
+        return self.scope.operand(self.given)
 
     @property
     def operands(self) -> tuple[pl.Expr, ...]:
-        return (self.values,)
+        return (self.given,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,11 +168,37 @@ class Sum(OfValues):
     def aggregate(self) -> pl.Expr:
         return self.row_terms().sum()
 
+    def aggregate_to_zero(self) -> pl.Expr:
+        return self.aggregate() * self.has_nonzero()
+
+    def aggregate_per_row(self) -> pl.Expr:
+        return self.scope.nulled(self.values).mean()
+
+    def has_nonzero(self) -> pl.Expr:
+        return self.scope.among(is_nonzero(self.values)).any()
+
     def row_terms(self) -> pl.Expr:
         return self.scope.weighted(self.values)
 
     def mean_of_rows(self) -> pl.Expr:
         return self.aggregate() / self.scope.weight_sum()
+
+
+@dataclass(frozen=True, eq=False)
+class PerRow(Statistic):
+    """A total over the number of unweighted rows, in one step. Tables keep the two apart."""
+
+    total: Statistic
+
+    def aggregate(self) -> pl.Expr:
+        per_row = self.total.aggregate_per_row()
+        assert per_row is not None
+        return per_row
+
+    def aggregate_to_zero(self) -> pl.Expr:
+        if isinstance(self.total, Sum):
+            return self.aggregate() * self.total.has_nonzero()
+        return self.aggregate()
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,8 +214,8 @@ class Extreme(OfValues):
     def aggregate(self) -> pl.Expr:
         return self._of(self.scope.nulled(self.values))
 
-    def merge(self) -> pl.Expr:
-        return self._of(self.column)
+    def merge(self, read: Reader = own_column) -> pl.Expr:
+        return self._of(read(self))
 
     def _of(self, values: pl.Expr) -> pl.Expr:
         return values.nan_min() if self.side == "min" else values.nan_max()
@@ -177,7 +233,7 @@ class Comoment(Statistic):
 
     @property
     def operands(self) -> tuple[pl.Expr, ...]:
-        return (self.first.values, self.second.values)
+        return (self.first.given, self.second.given)
 
     @property
     def is_variance(self) -> bool:
@@ -188,24 +244,29 @@ class Comoment(Statistic):
         return (self.first, self.second, total_weight(self.scope))
 
     def aggregate(self) -> pl.Expr:
-        first, second = map(self.scope.nulled, self.operands)
         if self.scope.weight is None:
-            covariance = first.var(ddof=0) if self.is_variance else pl.cov(first, second, ddof=0)
+            covariance = self.aggregate_per_row()
         else:
             # Subtracting the means row by row would nest aggregations, which does not stream.
-            weight = self.scope.nulled(self.scope.weight)
+            first, second, weight = map(
+                self.scope.nulled, (self.first.values, self.second.values, self.scope.weight)
+            )
             covariance = pl.cov(weight * first, second, ddof=0) - (
                 self.first.mean_of_rows() * pl.cov(weight, second, ddof=0)
             )
         return (covariance * scored_count(self.scope).aggregate()).fill_null(0.0)
 
-    def part_terms(self) -> pl.Expr:
-        weight = total_weight(self.scope).column
+    def aggregate_per_row(self) -> pl.Expr:
+        first, second = map(self.scope.nulled, (self.first.values, self.second.values))
+        return first.var(ddof=0) if self.is_variance else pl.cov(first, second, ddof=0)
+
+    def part_terms(self, read: Reader = own_column) -> pl.Expr:
+        weight = read(total_weight(self.scope))
         first, second = (
-            total.column / weight - total.column.sum() / weight.sum()
-            for total in (self.first, self.second)
+            total / weight - total.sum() / weight.sum()
+            for total in map(read, (self.first, self.second))
         )
-        return pl.when(weight != 0).then(self.column + weight * first * second).otherwise(0.0)
+        return pl.when(weight != 0).then(read(self) + weight * first * second).otherwise(0.0)
 
     def row_terms(self) -> pl.Expr:
         first, second = (s.values - s.mean_of_rows() for s in (self.first, self.second))

@@ -1,8 +1,7 @@
 """Which metrics the inference functions take."""
 
 from polars_nmae.core.metric import LossMetric, Metric
-from polars_nmae.metrics.catalogue import METRICS
-from polars_nmae.tables.arguments import to_metric
+from polars_nmae.metrics.catalogue import METRICS, to_metric
 
 
 def to_loss_metric(metric: str | Metric, caller: str) -> LossMetric:

@@ -1,11 +1,69 @@
 """The built-in metrics, one module per family."""
-# ruff: noqa: F403
 
-from polars_nmae.metrics.absolute import *
-from polars_nmae.metrics.agreement import *
-from polars_nmae.metrics.deviance import *
-from polars_nmae.metrics.percentage import *
-from polars_nmae.metrics.probabilistic import *
-from polars_nmae.metrics.scaled import *
-from polars_nmae.metrics.signed import *
-from polars_nmae.metrics.squared import *
+from polars_nmae.metrics.absolute import MAE, NMAE, WAPE, ErrorQuantile, MaxError, MedAE, Within
+from polars_nmae.metrics.agreement import CCC, KGE, Pearson, Spearman
+from polars_nmae.metrics.deviance import TweedieDeviance
+from polars_nmae.metrics.percentage import MAAPE, MAPE, MPE, SMAPE, MdAPE
+from polars_nmae.metrics.probabilistic import (
+    CRPS,
+    Coverage,
+    IntervalScore,
+    IntervalWidth,
+    Pinball,
+    ScaledCRPS,
+)
+from polars_nmae.metrics.scaled import MASE, MSSE, RMAE, RMSSE
+from polars_nmae.metrics.signed import Bias, NBias, TotalError
+from polars_nmae.metrics.squared import (
+    MSE,
+    MSLE,
+    NRMSE,
+    R2,
+    RMSE,
+    RMSLE,
+    ExplainedVariance,
+    Huber,
+    LogCosh,
+)
+
+__all__ = [
+    "CCC",
+    "CRPS",
+    "KGE",
+    "MAAPE",
+    "MAE",
+    "MAPE",
+    "MASE",
+    "MPE",
+    "MSE",
+    "MSLE",
+    "MSSE",
+    "NMAE",
+    "NRMSE",
+    "R2",
+    "RMAE",
+    "RMSE",
+    "RMSLE",
+    "RMSSE",
+    "SMAPE",
+    "WAPE",
+    "Bias",
+    "Coverage",
+    "ErrorQuantile",
+    "ExplainedVariance",
+    "Huber",
+    "IntervalScore",
+    "IntervalWidth",
+    "LogCosh",
+    "MaxError",
+    "MdAPE",
+    "MedAE",
+    "NBias",
+    "Pearson",
+    "Pinball",
+    "ScaledCRPS",
+    "Spearman",
+    "TotalError",
+    "TweedieDeviance",
+    "Within",
+]

@@ -1,6 +1,7 @@
 """Metrics of the absolute error."""
 
 import math
+import sys
 
 import polars as pl
 
@@ -9,8 +10,6 @@ from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import Normalized, normalize
-
-__all__ = ["MAE", "NMAE", "WAPE", "ErrorQuantile", "MaxError", "MedAE", "Within"]
 
 
 class MAE(ErrorLoss):
@@ -24,7 +23,10 @@ class MAE(ErrorLoss):
 
 
 class NMAE(Normalized, MAE):
-    """Normalized MAE: the mean absolute error as a fraction of a normalizer."""
+    """Normalized MAE: the mean absolute error as a fraction of a normalizer.
+
+    Null where the normalizer is zero.
+    """
 
     equation = "mae / normalizer"
     source = "defined here"
@@ -34,7 +36,10 @@ class NMAE(Normalized, MAE):
 
 
 class WAPE(MAE):
-    """Weighted absolute percentage error: all absolute error as a fraction of all volume."""
+    """Weighted absolute percentage error: all absolute error as a fraction of all volume.
+
+    Null where all actuals are zero.
+    """
 
     equation = "sum(|e|) / sum(|y|)"
     source = "utilsforecast `nd`"
@@ -75,6 +80,7 @@ class ErrorQuantile(_AbsoluteErrorOrder):
     equation = "quantile(|e|)"
     source = "defined here"
     quantile: float
+    """The share of the rows, from 0 to 1. Only 0.5 can be used with a weight."""
 
     def check(self) -> None:
         require_fraction("quantile", self.quantile, closed=True)
@@ -91,7 +97,9 @@ class Within(Metric):
     direction = "higher"
     bounds = (0.0, 1.0)
     tolerance: float
+    """The largest error that counts as a hit."""
     relative: bool = False
+    """Whether the tolerance is a fraction of the absolute actual."""
 
     def check(self) -> None:
         holds = is_number(self.tolerance) and self.tolerance >= 0
@@ -99,7 +107,11 @@ class Within(Metric):
         require_choice("relative", self.relative, (False, True))
 
     def formula(self, rows: Rows) -> pl.Expr:
-        allowed = self.tolerance * rows.actual.abs() if self.relative else self.tolerance
-        name = f"within_{describe(self.tolerance)}{'_relative' if self.relative else ''}"
+        # In Float64, 1.1 − 1.0 is more than 0.1. Allow for as much as rounding can add.
+        epsilon = sys.float_info.epsilon
+        tolerance = self.tolerance * (1 + 3 * epsilon)
+        share, amount = (tolerance + epsilon, 0.0) if self.relative else (epsilon, tolerance)
         # As a difference, an infinite error is not within a share of an infinite actual.
-        return rows.mean(name, rows.error.abs() - allowed <= 0)
+        is_hit = rows.error.abs() - rows.actual.abs() * share <= amount
+        name = f"within_{describe(self.tolerance)}{'_relative' if self.relative else ''}"
+        return rows.mean(name, is_hit.cast(pl.Float64))

@@ -4,12 +4,10 @@ import math
 
 import polars as pl
 
+from polars_nmae.core.algebra import squared
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.signed import Bias, NBias
-from polars_nmae.metrics.squared import squared
-
-__all__ = ["CCC", "KGE", "Pearson", "Spearman"]
 
 
 def _covariance(rows: Rows) -> pl.Expr:
@@ -31,7 +29,10 @@ class _Agreement(Metric):
 
 
 class Pearson(_Agreement):
-    """Pearson correlation: how nearly predictions and actuals lie on some straight line."""
+    """Pearson correlation: how nearly predictions and actuals lie on some straight line.
+
+    Null where the actuals, or the predictions, are all the same.
+    """
 
     equation = "cov(y, p) / (std(y) × std(p))"
     source = "SciPy `stats.pearsonr`"
@@ -44,7 +45,10 @@ class Pearson(_Agreement):
 
 
 class Spearman(_Agreement):
-    """Spearman correlation: how well the predictions put the rows in the right order."""
+    """Spearman correlation: how well the predictions put the rows in the right order.
+
+    Null where the actuals, or the predictions, are all the same. It takes no weight.
+    """
 
     equation = "pearson(rank(y), rank(p))"
     source = "SciPy `stats.spearmanr`"
@@ -55,7 +59,10 @@ class Spearman(_Agreement):
 
 
 class CCC(_Agreement):
-    """Concordance correlation: how nearly predictions equal actuals, not merely follow them."""
+    """Concordance correlation: how nearly predictions equal actuals, not merely follow them.
+
+    Null where all actuals and predictions are one and the same number.
+    """
 
     equation = "2 × cov(y, p) / (var(y) + var(p) + bias²)"
     source = "yardstick `ccc(bias = TRUE)`"
@@ -66,14 +73,18 @@ class CCC(_Agreement):
         all_equal = (
             rows.is_constant("actual", rows.actual)
             & rows.is_constant("pred", rows.pred)
-            & (bias == 0)
+            & (rows.min("actual", rows.actual) == rows.min("pred", rows.pred))
         )
         spread = actual + pred + squared(bias)
         return rows.divide(2 * _covariance(rows), spread, zero_if=all_equal).clip(-1, 1)
 
 
 class KGE(_Agreement):
-    """Kling-Gupta efficiency: 1 means the right correlation, spread and mean all at once."""
+    """Kling-Gupta efficiency: 1 means the right correlation, spread and mean all at once.
+
+    This is the form of 2009. Null where the actuals, or the predictions, are all the same, and
+    where the mean actual is zero.
+    """
 
     equation = "1 − √((pearson − 1)² + (std(p) / std(y) − 1)² + (mean(p) / mean(y) − 1)²)"
     source = "scores `continuous.kge`"

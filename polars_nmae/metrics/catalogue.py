@@ -26,3 +26,11 @@ def named_metric(name: str, options: Mapping[str, Any] | None = None) -> Metric:
         call = ", ".join(f"{option}=..." for option in needed)
         raise ValueError(f"{name} needs {listed(needed)}, as in pn.{cls.__name__}({call})")
     return cls(**options)
+
+
+def to_metric(metric: str | Metric) -> Metric:
+    if isinstance(metric, str):
+        return named_metric(metric)
+    if not isinstance(metric, Metric):
+        raise TypeError(f"a metric must be a name or an object such as pn.NMAE(), not {metric!r}")
+    return metric

@@ -8,15 +8,18 @@ from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.squared import MSE
 
-__all__ = ["TweedieDeviance"]
-
 
 class TweedieDeviance(ErrorLoss):
-    """Mean Tweedie deviance: squared error at power 0, Poisson at 1 and gamma at 2."""
+    """Mean Tweedie deviance: squared error at power 0, Poisson at 1 and gamma at 2.
+
+    Unless the power is 0, it is NaN where a prediction is not positive. It is also NaN where an
+    actual is negative (from power 1) or zero (from power 2).
+    """
 
     equation = "mean(2 × (y^(2−k) / ((1−k)(2−k)) − y × p^(1−k) / (1−k) + p^(2−k) / (2−k)))"
     source = "scikit-learn `mean_tweedie_deviance`"
     power: float
+    """The power k: at most 0, or at least 1. Poisson is 1 and gamma is 2."""
 
     def check(self) -> None:
         holds = is_number(self.power) and not 0 < self.power < 1

@@ -40,7 +40,7 @@ def normalize(total: pl.Expr, rows: Rows, normalizer: Normalizer) -> pl.Expr:
         return rows.per(total, "actual", rows.actual)
     if normalizer == "mean_abs":
         return rows.per(total, "abs_actual", rows.actual.abs(), signed=False)
-    mean = total / rows.weight()
+    mean = rows.per_weight(total)
     if not isinstance(normalizer, str):
         return mean / float(normalizer)
     is_constant = rows.is_constant("actual", rows.actual) if normalizer == "std" else None
@@ -52,6 +52,8 @@ class Normalized(Metric):
 
     inputs_add_up = True
     normalizer: Normalizer = "mean"
+    """What to divide by: the actuals' "mean", "mean_abs", "range", "std", "iqr", "median" or
+    "max", a positive number, or `pl.col(name)` for the mean of that column."""
 
     def check(self) -> None:
         value = self.normalizer

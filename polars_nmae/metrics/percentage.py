@@ -10,8 +10,6 @@ from polars_nmae.core.metric import Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.base import ErrorLoss
 
-__all__ = ["MAAPE", "MAPE", "MPE", "SMAPE", "MdAPE"]
-
 Zeros: TypeAlias = Literal["null", "skip"]
 
 
@@ -23,6 +21,8 @@ def _error_over(size: pl.Expr, rows: Rows) -> pl.Expr:
 class _RelativeToActual(Metric):
     carries_nan = True
     zeros: Zeros = "null"
+    """With "null", a zero actual that was missed makes the score null. With "skip", all rows
+    with a zero actual are left out."""
 
     def check(self) -> None:
         require_choice("zeros", self.zeros, ("null", "skip"))
@@ -44,7 +44,10 @@ class _RelativeToActual(Metric):
 
 
 class MAPE(_RelativeToActual, ErrorLoss):
-    """Mean absolute percentage error: the mean of each error as a fraction of its actual."""
+    """Mean absolute percentage error: the mean of each error as a fraction of its actual.
+
+    Null where an actual is zero and its prediction is not, unless `zeros="skip"`.
+    """
 
     equation = "mean(|e| / |y|)"
     source = "scikit-learn `mean_absolute_percentage_error`"
@@ -57,7 +60,10 @@ class MAPE(_RelativeToActual, ErrorLoss):
 
 
 class MdAPE(_RelativeToActual):
-    """Median absolute percentage error: half of the rows are off by a smaller fraction."""
+    """Median absolute percentage error: half of the rows are off by a smaller fraction.
+
+    Null where an actual is zero and its prediction is not, unless `zeros="skip"`.
+    """
 
     name = "mdape"
     equation = "median(|e| / |y|)"
@@ -70,7 +76,10 @@ class MdAPE(_RelativeToActual):
 
 
 class MPE(_RelativeToActual):
-    """Mean percentage error: bias row by row, as a fraction of each actual."""
+    """Mean percentage error: bias row by row, as a fraction of each actual.
+
+    Null where an actual is zero and its prediction is not, unless `zeros="skip"`.
+    """
 
     equation = "mean(e / |y|)"
     source = "defined here"
@@ -81,7 +90,10 @@ class MPE(_RelativeToActual):
 
 
 class SMAPE(ErrorLoss):
-    """Symmetric MAPE: each error as a fraction of the mean size of actual and prediction."""
+    """Symmetric MAPE: each error as a fraction of the mean size of actual and prediction.
+
+    It runs from 0 to 2. A row where both values are zero has no error.
+    """
 
     equation = "mean(2 × |e| / (|y| + |p|))"
     source = "the M4 competition"

@@ -1,20 +1,17 @@
 """Metrics of forecast quantiles and intervals."""
 
-import math
 import operator
 from collections.abc import Mapping
-from functools import reduce
 
 import polars as pl
 
+from polars_nmae.core.algebra import folded
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require, require_fraction
 from polars_nmae.core.metric import Metric, column, describe
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import normalize
-
-__all__ = ["CRPS", "Coverage", "IntervalScore", "IntervalWidth", "Pinball", "ScaledCRPS"]
 
 
 def _pinball(error: pl.Expr, quantile: float) -> pl.Expr:
@@ -27,6 +24,7 @@ class Pinball(ErrorLoss):
     equation = "mean((1 − quantile) × e if e > 0, else quantile × |e|)"
     source = "scikit-learn `mean_pinball_loss`"
     quantile: float
+    """The quantile that the prediction forecasts, from 0 to 1."""
 
     def check(self) -> None:
         require_fraction("quantile", self.quantile, closed=True)
@@ -37,15 +35,16 @@ class Pinball(ErrorLoss):
 
 class _OfInterval(Metric):
     lower: Input = column(kw_only=False)
+    """The lower end of each interval."""
     upper: Input = column(kw_only=False)
-
-    @staticmethod
-    def if_ordered(values: pl.Expr, rows: Rows) -> pl.Expr:
-        return rows.in_domain(rows["lower"] <= rows["upper"], values)
+    """The upper end."""
 
 
 class Coverage(_OfInterval):
-    """Coverage: the share of actuals inside the interval, which should match its level."""
+    """Coverage: the share of actuals inside the interval, which should match its level.
+
+    Both ends belong to the interval. One whose lower end is above its upper covers nothing.
+    """
 
     equation = "mean(lower ≤ y ≤ upper)"
     source = "utilsforecast `coverage`"
@@ -54,18 +53,20 @@ class Coverage(_OfInterval):
 
     def formula(self, rows: Rows) -> pl.Expr:
         inside = (rows["lower"] <= rows.actual) & (rows.actual <= rows["upper"])
-        return rows.mean("covered", self.if_ordered(inside.cast(pl.Float64), rows))
+        return rows.mean("covered", inside.cast(pl.Float64))
 
 
 class IntervalWidth(_OfInterval):
-    """Interval width: how wide the intervals are on average; narrow is good at equal coverage."""
+    """Interval width: how wide the intervals are on average; narrow is good at equal coverage.
+
+    An interval whose lower end is above its upper has a negative width.
+    """
 
     equation = "mean(upper − lower)"
     source = "defined here"
-    bounds = (0.0, math.inf)
 
     def formula(self, rows: Rows) -> pl.Expr:
-        return rows.mean("width", self.if_ordered(rows["upper"] - rows["lower"], rows))
+        return rows.mean("width", rows["upper"] - rows["lower"])
 
 
 class IntervalScore(_OfInterval, ErrorLoss):
@@ -75,6 +76,7 @@ class IntervalScore(_OfInterval, ErrorLoss):
     source = "scores `continuous.interval_score`"
     carries_nan = False
     level: float
+    """The share of actuals that the interval is meant to hold, such as 0.8."""
 
     def check(self) -> None:
         require_fraction("level", self.level)
@@ -83,22 +85,26 @@ class IntervalScore(_OfInterval, ErrorLoss):
         lower, upper = rows["lower"], rows["upper"]
         outside = (lower - rows.actual).clip(0) + (rows.actual - upper).clip(0)
         loss = upper - lower + 2 / (1 - self.level) * outside
-        return f"interval_score_{describe(self.level)}", self.if_ordered(loss, rows)
+        return f"interval_score_{describe(self.level)}", loss
 
 
 class CRPS(ErrorLoss):
-    """Continuous ranked probability score, from quantiles: the MAE of a whole distribution."""
+    """Continuous ranked probability score, from quantiles: the MAE of a whole distribution.
+
+    It is the weighted interval score (WIS) of forecast hubs. Compare models on the same quantiles.
+    """
 
     equation = "2 × the mean of the pinball losses of the quantiles"
     source = "utilsforecast `mqloss`, doubled"
     carries_nan = False
     quantiles: Mapping[float, Input] = column(kw_only=False)
+    """The forecast of each quantile, as in `{0.1: "low", 0.5: "median", 0.9: "high"}`."""
 
     def check(self) -> None:
         holds = isinstance(self.quantiles, Mapping) and len(self.quantiles) > 0
         require(holds, "quantiles", self.quantiles, "a mapping such as {0.1: 'q10', 0.9: 'q90'}")
         for quantile in self.quantiles:
-            require_fraction("each key of quantiles", quantile)
+            require_fraction("each key of quantiles", quantile, closed=True)
         object.__setattr__(self, "quantiles", dict(sorted(self.quantiles.items())))
 
     def inputs(self) -> dict[str, Input]:
@@ -107,11 +113,14 @@ class CRPS(ErrorLoss):
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
         pairs = zip(self.inputs(), self.quantiles, strict=True)
         losses = [_pinball(rows[role] - rows.actual, quantile) for role, quantile in pairs]
-        return "crps", reduce(operator.add, losses) * (2 / len(losses))
+        return "crps", folded(operator.add, losses) * (2 / len(losses))
 
 
 class ScaledCRPS(CRPS):
-    """Scaled CRPS: the CRPS as a fraction of the mean size of the actuals."""
+    """Scaled CRPS: the CRPS as a fraction of the mean size of the actuals.
+
+    Null where all actuals are zero.
+    """
 
     equation = "crps / mean(|y|)"
     source = "utilsforecast `scaled_crps`"

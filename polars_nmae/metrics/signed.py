@@ -6,8 +6,6 @@ from polars_nmae.core.metric import Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.normalizers import Normalized, normalize
 
-__all__ = ["Bias", "NBias", "TotalError"]
-
 
 class _Signed(Metric):
     direction = "zero"
@@ -25,7 +23,10 @@ class Bias(_Signed):
 
 
 class NBias(Normalized, _Signed):
-    """Normalized bias: the mean error as a fraction of a normalizer."""
+    """Normalized bias: the mean error as a fraction of a normalizer.
+
+    Null where the normalizer is zero.
+    """
 
     equation = "bias / normalizer"
     source = "defined here"
@@ -35,7 +36,10 @@ class NBias(Normalized, _Signed):
 
 
 class TotalError(_Signed):
-    """Total error: by how much the predictions overshoot the actuals in all."""
+    """Total error: by how much the predictions overshoot the actuals in all.
+
+    It is also known as the cumulative forecast error.
+    """
 
     equation = "sum(e)"
     source = "utilsforecast `cfe`"

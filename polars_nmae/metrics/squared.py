@@ -4,17 +4,12 @@ import math
 
 import polars as pl
 
+from polars_nmae.core.algebra import squared
 from polars_nmae.core.errors import is_number, require
 from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import Normalized, normalize
-
-__all__ = ["MSE", "MSLE", "NRMSE", "R2", "RMSE", "RMSLE", "ExplainedVariance", "Huber", "LogCosh"]
-
-
-def squared(values: pl.Expr) -> pl.Expr:
-    return values.pow(2)
 
 
 class MSE(ErrorLoss):
@@ -36,17 +31,23 @@ class RMSE(MSE):
 
 
 class NRMSE(Normalized, RMSE):
-    """Normalized RMSE: the root mean squared error as a fraction of a normalizer."""
+    """Normalized RMSE: the root mean squared error as a fraction of a normalizer.
+
+    Null where the normalizer is zero.
+    """
 
     equation = "rmse / normalizer"
     source = "defined here"
 
     def finish(self, total_loss: pl.Expr, rows: Rows) -> pl.Expr:
-        return normalize(total_loss.sqrt() * rows.weight().sqrt(), rows, self.normalizer)
+        return normalize(rows.root(total_loss) * rows.weight().sqrt(), rows, self.normalizer)
 
 
 class R2(Metric):
-    """R²: 1 is perfect, 0 is as good as predicting the mean, and less than 0 is worse."""
+    """R²: 1 is perfect, 0 is as good as predicting the mean, and less than 0 is worse.
+
+    It is also known as the Nash-Sutcliffe efficiency. Null where the actuals are all the same.
+    """
 
     equation = "1 − mse / var(y)"
     source = "scikit-learn `r2_score`"
@@ -64,7 +65,10 @@ class R2(Metric):
 
 
 class ExplainedVariance(R2):
-    """Explained variance: like R², but a constant offset in the predictions costs nothing."""
+    """Explained variance: like R², but a constant offset in the predictions costs nothing.
+
+    Null where the actuals are all the same.
+    """
 
     equation = "1 − var(e) / var(y)"
     source = "scikit-learn `explained_variance_score`"
@@ -74,7 +78,10 @@ class ExplainedVariance(R2):
 
 
 class MSLE(ErrorLoss):
-    """Mean squared log error: judges ratios more than differences, for values of 0 or more."""
+    """Mean squared log error: judges ratios more than differences, for values of 0 or more.
+
+    NaN where an actual or a prediction is negative.
+    """
 
     equation = "mean((log(1 + p) − log(1 + y))²)"
     source = "scikit-learn `mean_squared_log_error`"
@@ -85,7 +92,10 @@ class MSLE(ErrorLoss):
 
 
 class RMSLE(MSLE):
-    """Root mean squared log error: roughly the typical relative error, for values of 0 or more."""
+    """Root mean squared log error: roughly the typical relative error, for values of 0 or more.
+
+    NaN where an actual or a prediction is negative.
+    """
 
     equation = "√msle"
     source = "scikit-learn `root_mean_squared_log_error`"
@@ -98,6 +108,7 @@ class Huber(ErrorLoss):
     equation = "mean(e² / 2 if |e| ≤ delta, else delta × (|e| − delta / 2))"
     source = "SciPy `special.huber`"
     delta: float = 1.0
+    """The size of error at which the loss turns from squared to linear."""
 
     def check(self) -> None:
         require(is_number(self.delta) and self.delta > 0, "delta", self.delta, "a positive number")

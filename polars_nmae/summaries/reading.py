@@ -58,6 +58,9 @@ def read_summary(source: Paths, *, metrics: Iterable[type[Metric] | Metric] = ()
     for name, content in contents.items():
         with _naming(name):
             cells = pl.read_parquet(content)
+            # Release 0.1 counted no NaN for a subclass of a built-in metric.
+            uncounted = [c for c in columns if c.split("[")[0] == "n_nan" and c not in cells]
+            cells = cells.with_columns(pl.lit(0, pl.Int64).alias(c) for c in uncounted)
             if absent := [column for column in columns if column not in cells.columns]:
                 raise ValueError(f"it lacks {listed(absent)}, which its metrics need")
         summaries[name] = Summary(cells.select(columns), definition, built)

@@ -8,7 +8,7 @@ import polars as pl
 from polars_nmae.core.columns import Input, for_prediction, to_expr
 from polars_nmae.core.errors import is_number, require, require_distinct, unknown
 from polars_nmae.core.metric import Metric
-from polars_nmae.metrics.catalogue import named_metric
+from polars_nmae.metrics.catalogue import to_metric
 
 Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 """A name, an expression or a selector, or a list of them."""
@@ -16,14 +16,6 @@ Metrics: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | 
 
 DEFAULT_METRICS = ("mae", "nmae", "rmse", "bias")
 _NEVER_CONSTANT = ("actual", "by", "sum_to", "average_over", "cluster", "time")
-
-
-def to_metric(metric: str | Metric) -> Metric:
-    if isinstance(metric, str):
-        return named_metric(metric)
-    if not isinstance(metric, Metric):
-        raise TypeError(f"a metric must be a name or an object such as pn.NMAE(), not {metric!r}")
-    return metric
 
 
 def labelled_metrics(metrics: Metrics | None) -> dict[str, Metric]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from polars_nmae.core.algebra import squared
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.statistics import Comoment, Statistic, Sum, total_weight
 
@@ -90,7 +91,7 @@ class Product(Statistic):
     def aggregate(self) -> pl.Expr:
         if self.first is self.second:
             if isinstance(self.first, Sum) and not self.units.cluster:
-                return self.scope.weighted(self.first.values, signless=True).pow(2).sum()
+                return squared(self.first.row_terms()).sum()
             return self.units.sum_of_squares(self.first.row_terms())
         return self.units.product_of_rows(self.first.row_terms(), self.second.row_terms())
 

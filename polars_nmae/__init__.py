@@ -1,9 +1,9 @@
 """Error metrics for Polars. Importing this package registers `Expr.metrics` and `Series.metrics`."""
 
+from polars_nmae.analyses import compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
-from polars_nmae.inference.compare import compare
-from polars_nmae.inference.worst import worst_segments
+from polars_nmae.inputs import History
 from polars_nmae.metrics import (
     CCC,
     CRPS,
@@ -47,12 +47,9 @@ from polars_nmae.metrics import (
 )
 from polars_nmae.metrics.catalogue import METRICS
 from polars_nmae.namespace import MetricsNamespace, SeriesMetrics, actual
-from polars_nmae.reporting.report import Report, report
+from polars_nmae.reporting import Report, report
 from polars_nmae.scorers import scorer
-from polars_nmae.summaries.reading import read_summary
-from polars_nmae.summaries.summary import Summary, merge, summarize
-from polars_nmae.tables.evaluate import evaluate
-from polars_nmae.tables.history import History
+from polars_nmae.summaries import Summary, merge, read_summary, summarize
 
 __version__ = "0.1.0"
 
@@ -110,6 +107,7 @@ __all__ = [
     "compare",
     "evaluate",
     "merge",
+    "rank",
     "read_summary",
     "report",
     "scorer",

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from polars_nmae import summaries
+from polars_nmae.engine import Metrics
 from polars_nmae.extras import needs_extra
-from polars_nmae.files import Paths, find_files
-from polars_nmae.summaries import summary
-from polars_nmae.tables.arguments import Columns, Metrics
+from polars_nmae.inputs import Columns, Paths, find_files
 
 with needs_extra("dask"):
     import distributed
@@ -27,7 +27,7 @@ def summarize(
     scan_options: Mapping[str, Any] | None = None,
     progress: bool | None = None,
     **options: Any,
-) -> summary.Summary:
+) -> summaries.Summary:
     """`pn.summarize` with one task per file, merged in a tree. Only summaries cross the network.
 
     Parameters
@@ -60,19 +60,19 @@ def summarize(
     ]
     while len(level) > 1:
         groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
-        level = client.map(summary.merge, groups, pure=False)
+        level = client.map(summaries.merge, groups, pure=False)
     if progress or (progress is None and (sys.stdout.isatty() or "ipykernel" in sys.modules)):
         distributed.progress(level)  # type: ignore[no-untyped-call]
-    result: summary.Summary = level[0].result()
+    result: summaries.Summary = level[0].result()
     return result
 
 
 def _summarize_file(
     path: str, scan_options: Mapping[str, Any], arguments: Mapping[str, Any]
-) -> summary.Summary:
+) -> summaries.Summary:
     try:
         rows = pl.scan_parquet(path, **{"glob": "://" in path, **scan_options})
-        return summary.summarize(rows, **arguments)
+        return summaries.summarize(rows, **arguments)
     except Exception as error:
         error.add_note(f"while summarising {path}")
         raise

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import cyclopts
 import polars as pl
@@ -15,12 +15,11 @@ import polars_nmae as pn
 from polars_nmae.cli import gates, output
 from polars_nmae.cli.csv_files import CsvOptions
 from polars_nmae.cli.headers import Wanted
-from polars_nmae.cli.inputs import reading, typed_keys
+from polars_nmae.cli.inputs import as_data, reading, typed_keys, with_times
 from polars_nmae.cli.metric_specs import parse_metric
 from polars_nmae.core.errors import plain_errors
-from polars_nmae.files import find_files
-from polars_nmae.summaries.reading import is_summary_file
-from polars_nmae.tables.sources import collect
+from polars_nmae.inputs import collect, find_files
+from polars_nmae.summaries import is_summary_file
 
 GATE_FAILED, BAD_INPUT = 1, 2
 
@@ -47,16 +46,34 @@ class Scoring:
     """A column of row weights."""
     cluster: list[str] = field(default_factory=list)
     """A key whose rows move together, for intervals and tests."""
+    time: str | None = None
+    """A column of dates or numbers, where rows that are close in time may move together."""
+    time_format: str | None = None
+    """How dates in text are spelled, such as %d/%m/%Y, where that is ambiguous."""
+    independent_rows: bool = False
+    """Take each row as independent, even though the files have a column of dates."""
+
+    def units(self) -> dict[str, Any]:
+        return {
+            "cluster": self.cluster or ([] if self.independent_rows else None),
+            "time": self.time,
+        }
 
     def metrics(self) -> list[pn.Metric] | None:
         return list(dict.fromkeys(map(parse_metric, self.metric))) or None
 
-    def wanted(self, *, numbers: Sequence[str] = (), keys: Sequence[str] = ()) -> Wanted:
+    def wanted(
+        self, *, numbers: Sequence[str] = (), keys: Sequence[str] = (), needs_units: bool = True
+    ) -> Wanted:
         if self.actual is None or not self.pred:
             raise ValueError("name the columns to score with --actual and --pred")
         weight = [self.weight] if self.weight else []
-        preds, keys = [*self.pred, *numbers], [*self.by, *self.cluster, *keys]
-        return Wanted.of(self.actual, preds, weight, keys, self.metrics() or [])
+        preds, keys = (
+            [*self.pred, *numbers],
+            [*self.by, *self.cluster, *filter(None, [self.time]), *keys],
+        )
+        wanted = Wanted.of(self.actual, preds, weight, keys, self.metrics() or [])
+        return replace(wanted, dates=needs_units and not (self.time or self.cluster))
 
 
 @app.command
@@ -111,8 +128,10 @@ def evaluate(
         if any(map(is_summary_file, paths)):
             if sum_to or common_rows:
                 raise ValueError("--sum-to and --common-rows need rows, not summaries")
-            if ci is not None and not (scoring.cluster or average_over):
-                raise ValueError("--ci on summaries needs --cluster with one of their keys")
+            if ci is not None and not (scoring.cluster or scoring.time or average_over):
+                raise ValueError(
+                    "--ci on summaries needs --time or --cluster with one of their keys"
+                )
             summary = _narrowed(pn.read_summary(paths), scoring)
             table = summary.evaluate(
                 by=scoring.by,
@@ -120,13 +139,17 @@ def evaluate(
                 metrics=[_label_in(summary, spec) for spec in scoring.metric] or None,
                 average_over=average_over,
                 ci=ci,
-                cluster=scoring.cluster,
+                **scoring.units(),
             )
         else:
-            wanted = scoring.wanted(keys=[*(sum_to or []), *(average_over or [])])
+            wanted = scoring.wanted(
+                keys=[*(sum_to or []), *(average_over or [])], needs_units=ci is not None
+            )
             with reading(paths, wanted, csv or CsvOptions()) as rows:
+                if scoring.time:
+                    rows = with_times(rows, scoring.time, scoring.time_format)
                 query = pn.evaluate(
-                    rows,
+                    as_data(rows, paths),
                     wanted.actual,
                     scoring.pred,
                     scoring.metrics(),
@@ -137,8 +160,8 @@ def evaluate(
                     sum_to=sum_to,
                     average_over=average_over,
                     ci=ci,
-                    cluster=scoring.cluster,
-                )
+                    **scoring.units(),
+                ).lazy()
                 gates.require_columns(limits, query.collect_schema())
                 table = collect(query)
     gates.require_columns(limits, table.schema)
@@ -157,8 +180,6 @@ def report(
     *,
     scoring: Scoring | None = None,
     output_path: Annotated[Path, Parameter(name="--output")] = Path("report.html"),
-    time: str | None = None,
-    time_format: str | None = None,
     baseline: str | None = None,
     title: str | None = None,
     csv: CsvOptions | None = None,
@@ -171,10 +192,6 @@ def report(
         Parquet, CSV, TSV or Arrow IPC files or globs.
     output_path
         Where to write it; by default report.html.
-    time
-        A column of dates or numbers, for the charts over time.
-    time_format
-        How dates in text are spelled, such as %d/%m/%Y, where that is ambiguous.
     baseline
         A prediction to measure the others against.
     title
@@ -183,20 +200,19 @@ def report(
     scoring, paths = scoring or Scoring(), _inputs(files, output_path)
     if summaries := [path for path in paths if is_summary_file(path)]:
         raise ValueError(f"{summaries[0]}: a report needs rows, and this is a summary")
-    wanted = scoring.wanted(numbers=[baseline] if baseline else [], keys=[time] if time else [])
+    wanted = scoring.wanted(numbers=[baseline] if baseline else [])
     with _progress(paths):
         with reading(paths, wanted, csv or CsvOptions()) as lazy_rows:
             rows = collect(lazy_rows)
         page = pn.report(
-            typed_keys(rows, scoring.by, time, time_format),
+            typed_keys(rows, scoring.by, scoring.time, scoring.time_format),
             wanted.actual,
             scoring.pred,
             scoring.metrics(),
             by=scoring.by,
-            time=time,
             baseline=baseline,
             weight=scoring.weight,
-            cluster=scoring.cluster,
+            **scoring.units(),
             title=title,
         )
     page.write_html(output_path)

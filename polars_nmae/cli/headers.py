@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from polars_nmae.core.columns import for_prediction, is_template
 from polars_nmae.core.errors import listed, unknown
 from polars_nmae.core.metric import Metric, describe
-from polars_nmae.tables.history import SCALES
+from polars_nmae.inputs import SCALES
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,9 @@ class Wanted:
     optional: list[str]
     """Columns named by a template, which a model may lack."""
     numbers: frozenset[str]
+
+    dates: bool = False
+    """Whether to keep the columns of dates, since they bear on what is independent."""
 
     @classmethod
     def of(

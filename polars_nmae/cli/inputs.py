@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from urllib.parse import unquote
 
 import polars as pl
 
@@ -11,8 +12,9 @@ from polars_nmae.cli.csv_files import CsvOptions, scan_text
 from polars_nmae.cli.dates import parse_times
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.columns import require_numeric
+from polars_nmae.inputs import Data, collect, folder_keys, open_data, scan_with_footers
 
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+_PARQUET = (".parquet", ".pq")
 _ADVICE = {
     "utf-8": "set --encoding, such as cp1252",
     "could not parse": "a quote is not closed, or stands inside a cell",
@@ -36,6 +38,13 @@ def reading(paths: Sequence[Path], wanted: Wanted, options: CsvOptions) -> Itera
         raise
 
 
+def as_data(rows: pl.LazyFrame, paths: Sequence[Path]) -> Data:
+    """Parquet footers tell which columns have no nulls, which saves masking them."""
+    data = open_data(rows)
+    is_parquet = all(path.suffix.lower() in _PARQUET for path in paths)
+    return replace(data, scan=partial(scan_with_footers, rows)) if is_parquet else data
+
+
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
@@ -50,7 +59,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     match path.suffix.lower():
-        case ".parquet" | ".pq":
+        case suffix if suffix in _PARQUET:
             frame = _with_folder_keys(pl.scan_parquet(path, glob=False), path)
         case ".arrow" | ".ipc" | ".feather":
             frame = pl.scan_ipc(path, glob=False)
@@ -64,15 +73,24 @@ def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     found = {name: schema.names()[at] for name, at in wanted.positions(schema.names()).items()}
     for name in wanted.numbers & found.keys():
         require_numeric(found[name], schema[found[name]], "number")
+    if wanted.dates:
+        dates = [n for n, d in schema.items() if d in (pl.Date, pl.Datetime)]
+        found = {name: name for name in dates if name not in found.values()} | found
     return frame.select(**{name: pl.col(in_file) for name, in_file in found.items()})
 
 
 def _with_folder_keys(frame: pl.LazyFrame, path: Path) -> pl.LazyFrame:
     """Keys from folders such as store=007. Polars' own reading would make that the number 7."""
-    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
-    keys = {name: None if value == _NULL_FOLDER else value for name, value in pairs}
+    keys = folder_keys(path)
     absent = keys.keys() - frame.collect_schema().keys()
     return frame.with_columns(pl.lit(keys[name], pl.String).alias(name) for name in sorted(absent))
+
+
+def with_times(rows: pl.LazyFrame, time: str, time_format: str | None) -> pl.LazyFrame:
+    """Read text as times. Its spelling can only be told from all of it, so the rows are loaded."""
+    if rows.collect_schema()[time] != pl.String:
+        return rows
+    return typed_keys(collect(rows), [], time, time_format).lazy()
 
 
 def typed_keys(

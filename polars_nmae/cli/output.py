@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from polars_nmae.files import atomic_write
+from polars_nmae.inputs import atomic_write
 
 Format: TypeAlias = Literal["table", "csv", "json", "parquet"]
 

@@ -43,8 +43,3 @@ def folded(combine: Callable[[pl.Expr, pl.Expr], pl.Expr], exprs: Iterable[pl.Ex
         return items[0]
     half = len(items) // 2
     return combine(folded(combine, items[:half]), folded(combine, items[half:]))
-
-
-def count_where(condition: pl.Expr) -> pl.Expr:
-    """A count in Int64. Polars adds Booleans up in UInt32, which wraps."""
-    return condition.cast(pl.UInt8).sum()

@@ -14,7 +14,7 @@ from polars_nmae.core.errors import plain_errors
 from polars_nmae.core.expression import aggregation
 from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.values import is_instance, to_series
+from polars_nmae.core.values import is_array, is_instance, to_series
 
 Shape = tuple[int, ...]
 # From here on, working in pieces that fit the cache repays the start of the streaming engine.
@@ -100,10 +100,6 @@ def _flattened(array: Any, role: str) -> tuple[pl.Series, Shape]:
         shape.append(values.dtype.size)
         values = values.reshape((-1,)) if values.is_empty() else values.arr.explode()
     return _numbers(values), tuple(shape)
-
-
-def is_array(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
 
 
 def _numbers(values: pl.Series) -> pl.Series:

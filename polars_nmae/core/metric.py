@@ -47,7 +47,9 @@ class Metric(ABC):
 
     A subclass of your own does not inherit it, since it may compute something else.
     """
-    is_built_in: ClassVar[bool] = False
+    is_built_in: ClassVar[bool] = True
+    is_proportion: ClassVar[bool] = False
+    """Whether it is the share of rows that meet a condition, which sets a least variance."""
     inputs_add_up: ClassVar[bool] = False
     """Whether a sum of each further input suits a sum of rows, as `sum_to` needs."""
     equation: ClassVar[str] = ""
@@ -57,9 +59,9 @@ class Metric(ABC):
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
-        cls.is_built_in = cls.__module__.startswith("polars_nmae.metrics.")
-        if not cls.is_built_in and "carries_nan" not in vars(cls):
-            cls.carries_nan = False
+        if not cls.__module__.startswith("polars_nmae."):
+            cls.is_built_in = False
+            cls.carries_nan = vars(cls).get("carries_nan", False)
         # Without a docstring, dataclass would make one from the signature.
         cls.__doc__ = cls.__doc__ or f"{cls.__name__}."
         dataclass(frozen=True, kw_only=True, eq=False)(cls)
@@ -110,6 +112,11 @@ class Metric(ABC):
         """Whether `sum_to` can use it."""
         return self.inputs_add_up or not self.inputs()
 
+    @property
+    def is_mean_loss(self) -> bool:
+        """Whether it rests on losses that are never negative, and so are usually skewed."""
+        return False
+
     def skips(self, rows: Rows) -> tuple[str, pl.Expr] | None:
         """A name and a condition for complete rows that this metric leaves out."""
         return None
@@ -159,11 +166,15 @@ def describe(value: object) -> str:
 class LossMetric(Metric):
     """A metric that grows with the mean of one loss per row.
 
-    `compare` and `worst_segments` take these, since they work on the loss.
+    `compare`, `rank` and `worst_segments` take these, since they work on the loss.
     """
 
     root: ClassVar[bool] = False
     """Whether the score grows as the square root of the loss."""
+
+    @property
+    def is_mean_loss(self) -> bool:
+        return self.bounds[0] >= 0
 
     @abstractmethod
     def loss(self, rows: Rows) -> tuple[str, pl.Expr]:
@@ -179,3 +190,25 @@ class LossMetric(Metric):
         if not isinstance(named_loss, tuple):
             raise TypeError(f"{type(self).__name__}.loss must return a name and an expression")
         return self.finish(rows.sum(*named_loss), rows)
+
+
+def _forwarded(name: str) -> Any:
+    return property(lambda self: getattr(self.metric, name))
+
+
+class Wrapper(Metric):
+    """A formula over another metric, which unless it says otherwise has that one's traits."""
+
+    metric: Metric
+    label = _forwarded("label")
+    bounds = _forwarded("bounds")
+    carries_nan = _forwarded("carries_nan")
+    is_built_in = _forwarded("is_built_in")
+    is_proportion = _forwarded("is_proportion")
+    is_mean_loss = _forwarded("is_mean_loss")
+
+    def inputs(self) -> dict[str, Input]:
+        return self.metric.inputs()
+
+    def skips(self, rows: Rows) -> tuple[str, pl.Expr] | None:
+        return self.metric.skips(rows)

@@ -26,22 +26,21 @@ class Quantile(OfValues):
         if self.scope.weight is None:
             quantile = values.quantile(self.level, "linear")
         else:
-            below, above = (self.at(pl.lit(self.level + d * _TIE_TOLERANCE)) for d in (-1, 1))
-            quantile = (below + above) / 2
+            around = pl.Series([self.level - _TIE_TOLERANCE, self.level + _TIE_TOLERANCE])
+            quantile = self.at(pl.lit(around)).mean()
         return nan_if(values.is_nan().any(), quantile)
 
     def at(self, level: pl.Expr) -> pl.Expr:
-        """The least value with at least `level` of the weight at or below it."""
-        values, weights = self.scope.nulled(self.values), self.scope.row_weights()
+        """The least value with at least `level` of the weight at or below it, for each level."""
+        values = self.scope.nulled(self.values)
         if self.scope.weight is None:
             # Not `quantile(level)`, which before Polars 2.2 uses one level for all groups.
-            position = (
-                ((level * self.scope.weight_sum()).ceil() - 1).clip(0).cast(pl.Int64, strict=False)
-            )
-            return values.sort(nulls_last=True).get(position, null_on_oob=True)
-        running = weights.sort_by(values).cum_sum()
-        reached = running >= level * running.last()
-        return pl.when(reached).then(values.sort()).min()
+            position = ((level * self.scope.weight_sum()).ceil() - 1).clip(0)
+        else:
+            running = self.scope.row_weights().sort_by(values, nulls_last=True).cum_sum()
+            position = running.search_sorted(level * running.last())
+        index = position.cast(pl.Int64, strict=False)
+        return values.sort(nulls_last=True).gather(index, null_on_oob=True)
 
     def level_terms(self) -> pl.Expr:
         """Each row's pull on the share of the weight that lies at or below the quantile."""
@@ -61,7 +60,7 @@ class Quantile(OfValues):
             (self.level + 2 * side * self.level_error()).clip(0, 1 - _TIE_TOLERANCE)
             for side in (-1, 1)
         )
-        return -self.level_terms() * (self.at(high) - self.at(low)) / (high - low)
+        return -self.level_terms() * (self.at(high) - self.at(low)).first() / (high - low)
 
     def sum_of_terms(self) -> pl.Expr:
         return pl.lit(0.0)

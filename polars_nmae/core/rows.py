@@ -38,6 +38,8 @@ class Findings:
     """The statistics in which rounding residue would pass for a value."""
     denominator: str | None = None
     """The sum that the score is a ratio to, where that is not the total weight."""
+    held: set[str] = field(default_factory=set)
+    """The statistics that intervals take as known."""
     null_when_empty: bool = False
     can_be_undefined: bool = False
 
@@ -192,6 +194,10 @@ class Rows:
         """The same rows with other inputs, whose statistics are named with `prefix`."""
         scope = replace(self.scope, inputs={**self.scope.inputs, **inputs})
         return replace(self, scope=scope, prefix=prefix)
+
+    def held(self, factor: pl.Expr) -> pl.Expr:
+        self.findings.held.update(factor.meta.root_names())
+        return factor
 
     def take(self, statistic: Statistic) -> pl.Expr:
         self.findings.statistics += (statistic, *statistic.companions)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_nmae.core.algebra import count_where, folded, peeled
+from polars_nmae.core.algebra import folded, peeled
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,10 +16,12 @@ class Scope:
 
     inputs: Mapping[str, pl.Expr]
     scored: pl.Expr | None
-    """True for the rows that count; None where all are known to, and are fewer than 2³²."""
+    """True for the rows that count; None where all are known to."""
     suffix: str = ""
     """Ends the name of each statistic, to keep apart those taken over other rows."""
     weight_name: str = "weight"
+    is_countable: bool = False
+    """Whether the rows are known to be few enough for Polars' own 32-bit counts."""
     trusts_values: bool = False
     """Whether the formula is known to give a Float64 value for every scored row."""
 
@@ -31,11 +33,13 @@ class Scope:
         never_null: Collection[str] = (),
         suffix: str = "",
         weight_name: str = "weight",
+        is_countable: bool = False,
     ) -> "Scope":
         tests = [value.is_not_null() for role, value in inputs.items() if role not in never_null]
         if "weight" in inputs:
             tests.append(inputs["weight"] != 0)
-        return cls(inputs, folded(operator.and_, tests) if tests else None, suffix, weight_name)
+        scored = folded(operator.and_, tests) if tests else None
+        return cls(inputs, scored, suffix, weight_name, is_countable)
 
     def without(self, name: str, skipped: pl.Expr) -> "Scope":
         return replace(self, scored=self.among(~skipped), suffix=f"{self.suffix}[skip={name}]")
@@ -82,4 +86,12 @@ class Scope:
         """The sum of the weights, or of their squares; without weights, a plain count."""
         if self.weight is not None:
             return self.row_weights().pow(power).sum()
-        return (pl.len() if self.scored is None else count_where(self.scored)).cast(pl.Float64)
+        return self.count(self.scored).cast(pl.Float64)
+
+    def count(self, condition: pl.Expr | None) -> pl.Expr:
+        """The rows where `condition` holds, or all. Polars' own counts wrap past 2³²."""
+        if self.is_countable:
+            return (pl.len() if condition is None else condition.sum()).cast(pl.Int64)
+        if condition is None:
+            condition = self.inputs["actual"].is_null().is_not_null()
+        return condition.cast(pl.UInt8).sum()  # in Int64

@@ -1,8 +1,9 @@
 """Running a formula on columns of statistics, which also shows what statistics it needs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -10,7 +11,10 @@ from polars_nmae.core.guards import nan_if, null_if
 from polars_nmae.core.metric import Metric, describe
 from polars_nmae.core.rows import Findings, Rows, WeightRefusedError
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.statistics import Statistic, total_weight
+from polars_nmae.core.statistics import Count, Statistic, scored_count, total_weight
+
+Step: TypeAlias = dict[str, pl.Expr]
+"""Columns to add to a table, all at once."""
 
 
 def inputs_suffix(metric: Metric) -> str:
@@ -80,9 +84,62 @@ class Trace:
     @cached_property
     def drivers(self) -> list[Statistic]:
         """The statistics that set the score, without the total weight and those in guards."""
-        smooth = self.metric.formula(Rows(self.scope, smooth=True))
-        names = set(smooth.meta.root_names()) - {total_weight(self.scope).name}
+        rows = Rows(self.scope, smooth=True)
+        names = set(self.metric.formula(rows).meta.root_names())
+        names -= {total_weight(self.scope).name, *rows.findings.held}
         return [statistic for name, statistic in self.statistics.items() if name in names]
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the score is near enough a function of sums to have a standard error."""
+        return bool(self.drivers) and all(statistic.has_terms for statistic in self.drivers)
+
+    @property
+    def denominator(self) -> Statistic:
+        """What the score is a ratio to: a sum such as that of the actuals, or the total weight."""
+        named = (s for s in self.drivers if s.name == self.findings.denominator)
+        return next(named, total_weight(self.scope))
+
+
+@dataclass(frozen=True)
+class Score:
+    """One score of a table: the statistics that it needs, and the steps from them to it."""
+
+    label: str
+    metric: Metric
+    _: KW_ONLY
+    counted: str = "n"
+    """The key of the statistic that counts its rows."""
+
+    def name(self, part: str = "score") -> str:
+        return f"{part}:{self.label}"
+
+    def column(self, part: str = "score") -> pl.Expr:
+        return pl.col(self.name(part))
+
+    def statistics(self, trace: Trace) -> Iterable[Statistic]:
+        yield from trace.statistics.values()
+        yield from (scored_count(trace.scope), total_weight(trace.scope))
+        if self.counted != "n":
+            yield Count(trace.scope, self.counted)
+
+    def steps(self, trace: Trace) -> list[Step]:
+        """Columns to add to a table of statistics; each step may read those before it."""
+        rows = pl.col(self.counted + trace.scope.suffix)
+        return [{self.name(): trace.score, self.name("n"): rows}]
+
+    @property
+    def unit_columns(self) -> list[str]:
+        """The columns per value of which it needs its statistics, for `from_units`."""
+        return []
+
+    def drivers(self, trace: Trace) -> list[Statistic]:
+        """The statistics whose terms it needs per unit."""
+        return trace.drivers if trace.is_smooth else []
+
+    def from_units(self, trace: Trace, totals: Any) -> Step:
+        """Columns that come from the totals per unit, ahead of `steps`."""
+        return {}
 
 
 def by_name(statistics: Iterable[Statistic]) -> dict[str, Statistic]:

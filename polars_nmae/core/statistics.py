@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_nmae.core.algebra import count_where, is_nonzero
+from polars_nmae.core.algebra import is_nonzero
 from polars_nmae.core.errors import fail_if
 from polars_nmae.core.scope import Scope
 
@@ -45,11 +45,6 @@ class Statistic:
         return True
 
     @property
-    def in_cells(self) -> bool:
-        """False for a mergeable statistic that only comes to be in `merge_clusters`."""
-        return True
-
-    @property
     def has_terms(self) -> bool:
         """Whether it is near enough a sum over rows to have a standard error."""
         return True
@@ -78,10 +73,6 @@ class Statistic:
         """Take it from a column that holds its value for each part of a group."""
         return self.part_terms(read).sum()
 
-    def merge_clusters(self) -> pl.Expr:
-        """Like `merge`, where each part is one whole cluster."""
-        return self.merge()
-
     def part_terms(self, read: Reader = own_column) -> pl.Expr:
         """What each part of a group adds to it."""
         return read(self)
@@ -105,11 +96,7 @@ class Count(Statistic):
         return () if self.condition is None else (self.condition,)
 
     def aggregate(self) -> pl.Expr:
-        if self.condition is not None:
-            return count_where(self.condition)
-        if self.scope.scored is None:
-            return pl.len().cast(pl.Int64)
-        return count_where(self.scope.inputs["actual"].is_null().is_not_null())
+        return self.scope.count(self.condition)
 
     def row_terms(self) -> pl.Expr:
         if self.condition is None:

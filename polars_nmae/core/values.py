@@ -1,6 +1,7 @@
 """One column from another library, or from plain Python, as a Series with the same values."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
@@ -12,6 +13,10 @@ import polars as pl
 def is_instance(data: Any, module: str, name: str) -> bool:
     # Whoever holds such an object has imported its library, so there is no need to.
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
 
 
 def to_series(name: str, values: Any) -> pl.Series:

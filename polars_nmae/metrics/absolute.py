@@ -96,6 +96,7 @@ class Within(Metric):
     source = "defined here"
     direction = "higher"
     bounds = (0.0, 1.0)
+    is_proportion = True
     tolerance: float
     """The largest error that counts as a hit."""
     relative: bool = False

@@ -50,6 +50,7 @@ class Coverage(_OfInterval):
     source = "utilsforecast `coverage`"
     direction = "none"
     bounds = (0.0, 1.0)
+    is_proportion = True
 
     def formula(self, rows: Rows) -> pl.Expr:
         inside = (rows["lower"] <= rows.actual) & (rows.actual <= rows["upper"])

@@ -1,1 +1,5 @@
-"""The HTML report. Altair and Jinja load only when one is made."""
+"""One HTML page from the analyses' tables."""
+
+from polars_nmae.reporting.document import Report, report
+
+__all__ = ["Report", "report"]

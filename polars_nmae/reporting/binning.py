@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.tables.bins import spread_sample
+from polars_nmae.analyses import spread_sample
 
 _BINS = 40
 _TAIL = 0.005
@@ -36,24 +36,24 @@ class Distributions:
     error_step: float
 
 
-def periods(times: pl.Series) -> tuple[pl.Expr, str]:
+def periods(times: pl.Series, name: str) -> tuple[pl.Expr, str]:
     """The start of each row's period, and the period in words."""
     column = pl.col(times.name)
     if not (times.dtype.is_numeric() or times.dtype in (pl.Date, pl.Datetime)):
         raise TypeError(
-            f"time column {times.name!r} has dtype {times.dtype}; "
+            f"time column {name!r} has dtype {times.dtype}; "
             "make it a date, datetime or number, for example with .str.to_date()"
         )
     if times.dtype.is_numeric():
         column = pl.when(column.cast(pl.Float64).is_finite()).then(column.cast(pl.Float64))
     known = times.to_frame().select(column.drop_nulls()).to_series()
     if known.head(10 * _MOST_PERIODS).n_unique() <= _MOST_PERIODS >= known.n_unique():
-        return column, f"value of {times.name}"
+        return column, f"value of {name}"
     first: Any = known.min()
     span = known.max() - first
     if times.dtype.is_numeric():
         step = _round_step(span / _MOST_PERIODS, times.dtype.is_integer())
-        return (column / step).floor() * step, f"{step:g} of {times.name}"
+        return (column / step).floor() * step, f"{step:g} of {name}"
     every = next(key for key, (_, length) in _PERIODS.items() if span / _MOST_PERIODS <= length)
     return column.dt.truncate(every), _PERIODS[every][0]
 

@@ -132,7 +132,7 @@ def _by_key(analysis: Analysis, key: str) -> Figure:
     note = "Worst first. No segment has enough independent units for an interval."
     if data["low"].is_finite().any():
         layers += bars.mark_rule(strokeWidth=2, opacity=0.55).encode(x="low:Q", x2="end:Q")
-        note = "Worst first, with 95% intervals."
+        note = f"Worst first, with {analysis.intervals}."
     if left_out:
         note += f" The {best.height} that stand out most are shown; {left_out:,} are left out."
     height = max(best.height, 1) * (15 + 4 * models)
@@ -209,7 +209,7 @@ def _over_time(analysis: Analysis, table: pl.DataFrame) -> Iterator[Figure]:
             + base.mark_circle(size=14).encode(y="score:Q", tooltip=tooltip)
             + alt.Chart(pl.DataFrame({"zero": [0]})).mark_rule(color=_GREY).encode(y="zero:Q")
         )
-        note = f"Per {analysis.period}, with 95% intervals. {reading}"
+        note = f"Per {analysis.period}, with {analysis.intervals}. {reading}"
         yield Figure("Over time", f"{label} over time", note, _finish(chart, 220))
 
 

@@ -42,14 +42,14 @@ def render(analysis: Analysis, title: str | None) -> tuple[str, dict[str, Any]]:
         )
     page = _template().render(
         a=analysis,
-        title=title or f"How well {analysis.actual} is predicted",
+        title=title or f"How well {analysis.bound.actual} is predicted",
         verdict=wording.verdict(analysis),
         totals=[totals[name] for name in analysis.ranking],
         against_best=_by_pred(analysis.comparison),
         against_baseline=_by_pred(analysis.baseline_comparison),
         failures=[]
         if analysis.worst is None
-        else analysis.worst.filter(pl.col("p_adjusted") < wording.ALPHA).to_dicts(),
+        else analysis.worst.filter(pl.col("p_adjusted") < analysis.alpha).to_dicts(),
         sections=[(name, list(group)) for name, group in groupby(drawn, lambda f: f.section)],
         has_nan=analysis.level()[analysis.lead].is_nan().any(),
         unscored_segments=analysis.level(*analysis.keys)
@@ -87,7 +87,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    filters = (wording.number, wording.percent, wording.p_value, wording.key, wording.segment)
+    filters = (wording.number, wording.percent, wording.p_value, wording.key)
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["count"] = "{:,}".format
     return environment.get_template("report.html")

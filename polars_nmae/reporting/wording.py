@@ -1,27 +1,11 @@
 """Numbers, keys and findings as people read them."""
 
 import math
-import re
 from datetime import datetime, time
 
 import polars as pl
 
-from polars_nmae.reporting.analysis import LEVEL, Analysis
-
-ALPHA = round(1 - LEVEL, 6)
-_SQL_WORDS = {
-    " AND ": " and ",
-    " >= ": " ≥ ",
-    " <> 'NaN'::double": " is not NaN",
-    " = 'NaN'::double": " is NaN",
-    " IS NULL": " is missing",
-    " IS NOT NULL": " is not missing",
-    "::timestamp": " (UTC)",
-    "TIMESTAMP ": "",
-    "DATE ": "",
-}
-_SQL_TOKEN = re.compile("|".join([*_SQL_WORDS, r'"(?:[^"]|"")*"', r"'(?:[^']|'')*'"]))
-_SQL_RANGE = re.compile(r"""("(?:[^"]|"")*"(?:::timestamp)?) >= ([^"]+) AND \1 < """)
+from polars_nmae.reporting.analysis import Analysis
 
 
 def number(value: float | None) -> str:
@@ -51,18 +35,6 @@ def key(value: object) -> str:
     return "(missing)" if value is None else str(value)
 
 
-def segment(sql: str) -> str:
-    """A `worst_segments` predicate without its SQL spelling."""
-
-    def plain(token: re.Match[str]) -> str:
-        text = token[0]
-        if text in _SQL_WORDS:
-            return _SQL_WORDS[text]
-        return text[1:-1].replace(text[0] * 2, text[0]).removesuffix(" 00:00:00")
-
-    return _SQL_TOKEN.sub(plain, _SQL_RANGE.sub(r"\2 ≤ \1 < ", sql))
-
-
 def verdict(analysis: Analysis) -> tuple[str, str]:
     """Which model is best, as a headline and a few sentences on how sure that is."""
     best, lead = analysis.best, analysis.lead
@@ -87,7 +59,7 @@ def verdict(analysis: Analysis) -> tuple[str, str]:
         caveat += f" Models with too few shared rows for a test: {untested}."
 
     tested = tested.sort("skill", descending=True, nulls_last=True)
-    rivals = tested.filter((pl.col("p_adjusted") >= ALPHA) | (pl.col("difference") <= 0))
+    rivals = tested.filter((pl.col("p_adjusted") >= analysis.alpha) | (pl.col("difference") <= 0))
     rival = (tested if rivals.is_empty() else rivals).row(0, named=True)
     if rival["difference"] == 0:
         return f"{best} and {rival['pred']} tie", f"They have the same {lead}.{caveat}"
@@ -99,6 +71,6 @@ def verdict(analysis: Analysis) -> tuple[str, str]:
     test = p_value(rival["p_adjusted"])
     if rivals.is_empty():
         return f"{best} is best", f"{gap}, the runner-up. The lead is significant ({test}).{caveat}"
-    if rival["p_adjusted"] < ALPHA:
+    if rival["p_adjusted"] < analysis.alpha:
         return "No model is clearly best", f"{gap} ({test}); they predict different rows.{caveat}"
     return f"{best} leads, but not significantly", f"{gap}, which may be chance ({test}).{caveat}"

@@ -10,7 +10,8 @@ import polars as pl
 
 from polars_nmae.core.errors import listed
 from polars_nmae.core.metric import Metric
-from polars_nmae.files import Paths, find_files
+from polars_nmae.engine import PRED
+from polars_nmae.inputs import Paths, find_files
 from polars_nmae.summaries.definition import Definition
 from polars_nmae.summaries.summary import (
     METADATA_KEY,
@@ -19,7 +20,6 @@ from polars_nmae.summaries.summary import (
     stacked,
     stored_statistics,
 )
-from polars_nmae.tables.grouping import PRED
 
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -49,7 +49,7 @@ def read_summary(source: Paths, *, metrics: Iterable[type[Metric] | Metric] = ()
     first_name, definition = next(iter(definitions.items()))
     with _naming(first_name):
         built = definition.build_metrics(metrics)
-    columns = [*definition.keys, PRED, *(s.name for s in stored_statistics(definition, built))]
+    columns = [*definition.keys, PRED, *stored_statistics(definition.weight is not None, built)]
     # One scan is several times quicker; if it fails, reading file by file finds out why.
     with suppress(*_UNREADABLE):
         cells = pl.scan_parquet(list(contents.values())).select(columns).collect()

@@ -1,48 +1,42 @@
 """`summarize`, `Summary` and `merge`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from polars_nmae.analyses import evaluate
 from polars_nmae.core.columns import Input, to_expr
 from polars_nmae.core.errors import require_distinct, unknown
 from polars_nmae.core.metric import Metric
+from polars_nmae.core.scoring import Score
 from polars_nmae.core.statistics import Statistic
-from polars_nmae.files import PathLike, atomic_write
+from polars_nmae.engine import (
+    PRED,
+    CellSource,
+    Metrics,
+    Needs,
+    Segments,
+    Stored,
+    Subtotals,
+    bind,
+    key_column,
+    needs,
+)
+from polars_nmae.inputs import Columns, History, PathLike, atomic_write, same_kind
 from polars_nmae.summaries.definition import Definition, describe_metric
-from polars_nmae.tables.arguments import Columns, Metrics, Resolver, as_list, labelled_metrics
-from polars_nmae.tables.binding import Keys, bind
-from polars_nmae.tables.evaluate import require_interval_options, score_table
-from polars_nmae.tables.grouping import PRED, Grouping, Subtotals, aggregate, key_column
-from polars_nmae.tables.history import History
-from polars_nmae.tables.parts import Parts
-from polars_nmae.tables.request import Request
-from polars_nmae.tables.scores import Score
-from polars_nmae.tables.segments import merges
-from polars_nmae.tables.sources import collect, same_kind
 
 METADATA_KEY = "polars_nmae"
 
 
-class _StoredCells(Parts):
-    already_grouped = False
-
-    def __init__(self, cells: pl.LazyFrame, *, weighted: bool) -> None:
-        super().__init__(weighted=weighted)
-        self._cells = cells
-
-    def cells(self, scores: Sequence[Score], by: Sequence[str], *, sort: bool) -> pl.LazyFrame:
-        return self._cells
-
-
-def _scores(metrics: Mapping[str, Metric]) -> list[Score]:
-    return [Score(label, metric) for label, metric in metrics.items()]
+def _needs(metrics: Mapping[str, Metric]) -> Needs:
+    return partial(needs, [Score(label, metric) for label, metric in metrics.items()])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Stored):
     """Mergeable statistics per key and prediction. Get one from `summarize` or `read_summary`."""
 
     _cells: pl.DataFrame
@@ -91,10 +85,11 @@ class Summary:
         *,
         by: Columns | None = None,
         subtotals: Subtotals = None,
-        metrics: str | Sequence[str] | None = None,
+        metrics: Metrics | None = None,
         average_over: Columns | None = None,
         ci: float | None = None,
         cluster: Columns | None = None,
+        time: str | pl.Expr | None = None,
     ) -> pl.DataFrame:
         """The table that `pn.evaluate` gives on the summarised rows.
 
@@ -105,25 +100,21 @@ class Summary:
         subtotals, average_over
             As in `pn.evaluate`.
         metrics
-            The labels to show; by default all.
-        ci, cluster
-            Intervals, with the values of one of its keys as the independent units.
+            Its labels, or any metrics that its statistics allow; by default all its own.
+        ci, cluster, time
+            Intervals, as in `pn.evaluate`. A summary keeps no single rows, so they need one of its
+            keys as `time` or `cluster`.
         """
-        require_interval_options(ci, cluster)
-        if ci is not None and not as_list(cluster) and not as_list(average_over):
-            raise ValueError(
-                "a summary keeps no single rows, so its intervals need cluster= set to one of "
-                f"its keys: {', '.join(self.keys)}"
-            )
-        labels = list(self._metrics) if metrics is None else list(map(str, as_list(metrics)))
-        for label in set(labels) - set(self._metrics):
-            raise ValueError(f"this summary has an {unknown('metric', label, self._metrics)}")
-        resolver = Resolver(self._cells.lazy().select(self.keys))
-        units = {"average_over": average_over, "cluster": cluster}
-        keys = Keys.resolve(resolver, self.keys if by is None else by, units)
-        parts = self._parts(keys.exprs())
-        request = Request.of(parts, Grouping.of(keys.by, subtotals), keys)
-        return collect(score_table(request, {label: self._metrics[label] for label in labels}, ci))
+        return evaluate(
+            self,
+            metrics=metrics,
+            by=self.keys if by is None else by,
+            subtotals=subtotals,
+            average_over=average_over,
+            ci=ci,
+            cluster=cluster,
+            time=time,
+        )
 
     def write_parquet(self, path: PathLike) -> None:
         """Write one Parquet file, atomically: `path` keeps its old content until all is written."""
@@ -131,31 +122,17 @@ class Summary:
         with atomic_write(path) as stream:
             cells.write_parquet(stream, metadata={METADATA_KEY: self._definition.to_json()})
 
-    def _parts(self, keys: Iterable[pl.Expr]) -> _StoredCells:
-        cells = self._cells.lazy().select(
-            *keys, pl.col(PRED).cast(pl.Enum(self.preds)), pl.exclude(PRED, *self.keys)
-        )
-        return _StoredCells(cells, weighted=self._definition.weight is not None)
+    def _source(self) -> CellSource:
+        cells = self._cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(self.preds)))
+        return CellSource(cells, weighted=self._definition.weight is not None)
 
     def _compacted(self) -> "Summary":
-        columns = [key_column(key) for key in self.keys]
-        parts = self._parts(pl.col(key).alias(key_column(key)) for key in self.keys)
-        cells = parts.cells([], columns, sort=False)
-        statistics = stored_statistics(self._definition, self._metrics)
-        merged = aggregate(cells, [*columns, PRED], merges(statistics))
-        merged = merged.sort(*columns, PRED, nulls_last=True)
-        return replace(self, _cells=_collect_cells(merged, self.keys))
+        merged = self._source().statistics(_needs(self._metrics), Segments(tuple(self.keys)))
+        return replace(self, _cells=merged.with_columns(pl.col(PRED).cast(pl.String)).collect())
 
 
-def stored_statistics(definition: Definition, metrics: Mapping[str, Metric]) -> list[Statistic]:
-    parts = _StoredCells(pl.LazyFrame(), weighted=definition.weight is not None)
-    return list(parts.statistics(_scores(metrics)).values())
-
-
-def _collect_cells(cells: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
-    named = [pl.col(key_column(key)).alias(key) for key in keys]
-    rest = pl.exclude(PRED, *map(key_column, keys))
-    return collect(cells.select(*named, pl.col(PRED).cast(pl.String), rest))
+def stored_statistics(weighted: bool, metrics: Mapping[str, Metric]) -> dict[str, Statistic]:
+    return CellSource(pl.LazyFrame(), weighted).needed(_needs(metrics))
 
 
 def summarize(
@@ -180,36 +157,45 @@ def summarize(
     >>> pn.merge([monday, tuesday]).evaluate().select("n", "nmae").row(0)
     (2, 0.1)
     """
-    labelled = labelled_metrics(metrics)
-    described = {label: describe_metric(metric) for label, metric in labelled.items()}
-    panel, keys = bind(
+    bound = bind(
         data,
         actual,
         pred,
-        list(labelled.values()),
+        metrics,
         by=by,
         weight=weight,
         common_rows=common_rows,
         history=history,
+        needs_units=False,
     )
-    scores = _scores(labelled)
-    if refused := [score.label for score in scores if not panel.trace(score).mergeable]:
+    source, labelled, keys = (
+        bound.source.as_rows("summarize"),
+        dict(bound.metrics),
+        bound.segments.keys,
+    )
+    described = {label: describe_metric(metric) for label, metric in labelled.items()}
+    if refused := [label for label, m in labelled.items() if not source.trace(m).mergeable]:
         raise ValueError(
             f"{', '.join(refused)} cannot go into a summary, because quantiles and ranks do not "
             "merge; use pn.evaluate on the rows, or count errors under a limit with pn.Within"
         )
-    names = [*keys.by, PRED, *panel.statistics(scores)]
-    require_distinct("columns of the summary", names, "rename the key with .alias()")
+    statistics = stored_statistics(weight is not None, labelled)
+    advice = "rename the key with .alias()"
+    require_distinct("columns of the summary", [*keys, PRED, *statistics], advice)
     definition = Definition(
-        actual=to_expr(actual, "actual").meta.output_name(),
-        keys=list(keys.by),
-        weight=panel.weight_name,
+        actual=bound.actual,
+        keys=keys,
+        weight=bound.weight,
         common_rows=common_rows,
         history=history.settings() if history else None,
         metrics=described,
     )
-    cells = panel.cells(scores, [key_column(key) for key in keys.by], sort=True)
-    return Summary(_collect_cells(cells, definition.keys), definition, labelled)
+    cells = source.statistics(_needs(labelled), bound.segments).select(
+        *(pl.col(key_column(key)).alias(key) for key in keys),
+        pl.col(PRED).cast(pl.String),
+        *statistics,
+    )
+    return Summary(source.collect(cells), definition, labelled)
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:

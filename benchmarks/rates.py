@@ -1,0 +1,270 @@
+"""How often intervals, tests and searches are right, in seeded simulations.
+
+Each case takes a number of runs and gives a share. The tests run them all with fewer runs.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import signal, stats
+
+import polars_nmae as pn
+
+DATA = Path(__file__).parent.parent.parent / "shared" / "data"
+ROWS_PER_CLUSTER = 4
+MEAN_ACTUAL = 10.0
+# For each kind of error: how to draw it, and its true MAE and RMSE.
+ERRORS = {
+    "normal": (lambda rng, n: rng.normal(size=n), math.sqrt(2 / math.pi), 1.0),
+    "exponential": (lambda rng, n: rng.exponential(size=n), 1.0, math.sqrt(2)),
+    "lognormal": (lambda rng, n: rng.lognormal(size=n), math.exp(0.5), math.e),
+    "sparse": (lambda rng, n: (rng.random(n) < 0.05) * rng.gamma(4, 1, n), 0.2, 1.0),
+}
+
+
+def persistent(rng: np.random.Generator, r: float, *shape: int) -> np.ndarray:
+    """Standard normal AR(1) series along the last axis."""
+    shocks = rng.normal(size=shape)
+    shocks[..., 1:] *= math.sqrt(1 - r * r)
+    return signal.lfilter([1], [1, -r], shocks)
+
+
+def panel_errors(rng: np.random.Generator, runs: int, series: int, times: int) -> np.ndarray:
+    """Each series has its own size of error and its own memory, and shocks that last hit all."""
+    effects = 0.3 * rng.normal(size=(runs, series, 1))
+    shocks = 0.3 * persistent(rng, 0.8, runs, 1, times)
+    return np.exp(effects + shocks) * persistent(rng, 0.5, runs, series, times)
+
+
+def table(axes: str, **errors: np.ndarray) -> pl.DataFrame:
+    """Arrays of errors as rows, with a key for each axis and actuals of zero."""
+    indices = np.indices(next(iter(errors.values())).shape)
+    keys = {name: index.ravel() for name, index in zip(axes.split(), indices, strict=True)}
+    return pl.DataFrame({**keys, **{name: e.ravel() for name, e in errors.items()}, "y": 0.0})
+
+
+def different(frame: pl.DataFrame, **options) -> float:
+    tests = pn.compare(frame, "y", "a", baseline="b", by="run", **options)
+    return (tests["p_value"] < 0.05).sum() / tests.height
+
+
+def covered(scores: pl.DataFrame, name: str, truth: float) -> float:
+    """A run without an interval counts as a miss."""
+    inside = (scores[f"{name}_low"] <= truth) & (truth <= scores[f"{name}_high"])
+    return inside.sum() / scores.height
+
+
+def one_series(rng, runs, r, times=365, worse=1.0):
+    a, b = persistent(rng, r, 2, runs, times)
+    return different(table("run t", a=a * worse, b=b), time="t")
+
+
+def power_lost(rng, runs):
+    a, b = rng.normal(size=(2, runs, 365))
+    plain = (stats.ttest_rel(abs(a * 1.17), abs(b), axis=1).pvalue < 0.05).mean()
+    return plain - different(table("run t", a=a * 1.17, b=b), time="t")
+
+
+def panel(rng, runs):
+    a, b = (panel_errors(rng, runs, 30, 60) for _ in "ab")
+    return different(table("run id t", a=a, b=b), cluster="id", time="t")
+
+
+def swapped(rng, runs, rows: pl.DataFrame, **options) -> float:
+    """Two real models made equally good, by swapping their labels at random in each `block`."""
+    rows, found = rows.drop_nulls().with_columns(pl.col("block").rank("dense") - 1, run=0), 0.0
+    for _ in range(runs):
+        swap = pl.Series(rng.random(rows["block"].max() + 1) < 0.5).gather(rows["block"])
+        a, b = (pl.when(swap).then(one).otherwise(other) for one, other in ("ab", "ba"))
+        found += different(rows.with_columns(a=a, b=b), **options)
+    return found / runs
+
+
+def wind(rng, runs):
+    rows = pl.read_parquet(DATA / "wind_rts_gmlc.parquet").select(
+        "time",
+        y="actual_mw",
+        a="forecast_mw",
+        b=pl.col("actual_mw").shift(24).over("plant"),
+        block=pl.col("time").dt.truncate("1w"),
+    )
+    return swapped(rng, runs, rows, time="time")
+
+
+def flights(rng, runs):
+    date = pl.date(2013, "month", "day")
+    rows = pl.read_parquet(DATA / "flights.parquet").select(
+        date,
+        y="arr_delay",
+        a="dep_delay",
+        b=pl.col("dep_delay") - 5,
+        block=date.dt.ordinal_day() // 14,
+    )
+    return swapped(rng, runs, rows, cluster="date")
+
+
+def m4(rng, runs):
+    rows = pl.read_parquet(DATA / "m4_hourly_test.parquet")
+    return swapped(rng, runs, rows.select("y", a="sNaive", b="Naive2", block="series"))
+
+
+def coverage_of_series(rng, runs, r):
+    rows = table("run t", p=persistent(rng, r, runs, 365))
+    scores = pn.evaluate(rows, "y", "p", "mae", by="run", ci=0.95, time="t")
+    return covered(scores, "mae", math.sqrt(2 / math.pi))
+
+
+def coverage(rng, runs, kind, units, metric, design="rows"):
+    draw, mae, rmse = ERRORS[kind]
+    # Exponential weights halve the effective size; a cluster's rows share its error half the time.
+    per_run = {"rows": units, "weighted": 2 * units, "clustered": ROWS_PER_CLUSTER * units}[design]
+    row = np.arange(runs * per_run)
+    errors, cluster = draw(rng, len(row)), row // ROWS_PER_CLUSTER
+    if design == "clustered":
+        errors = np.where(rng.random(len(row)) < 0.5, draw(rng, runs * units)[cluster], errors)
+    y = rng.gamma(4, MEAN_ACTUAL / 4, len(row))
+    columns = {"run": row // per_run, "cluster": cluster, "w": rng.exponential(size=len(row))}
+    frame = pl.DataFrame({**columns, "y": y, "p": y + errors})
+    options = {"weighted": {"weight": "w"}, "clustered": {"cluster": "cluster"}}.get(design, {})
+    scores = pn.evaluate(frame, "y", "p", metric, by="run", ci=0.95, **options)
+    return covered(scores, metric, {"mae": mae, "nmae": mae / MEAN_ACTUAL, "rmse": rmse}[metric])
+
+
+def coverage_of_wape(rng, runs):
+    rows = pl.read_parquet(DATA / "m4_hourly_test.parquet", columns=["series", "y", "sNaive"])
+    names = rows["series"].unique().sort()
+    draws = table("run draw", pick=rng.integers(0, len(names), (runs, 100))).drop("y")
+    samples = draws.with_columns(series=names.gather(draws["pick"])).join(rows, on="series")
+    scores = pn.evaluate(samples, "y", "sNaive", "wape", by="run", ci=0.95, cluster="draw")
+    return covered(scores, "wape", pn.WAPE()(rows["y"], rows["sNaive"]))
+
+
+def tied_best(rng, runs, models):
+    errors = {f"m{index}": rng.normal(size=(runs, 200)) for index in range(models)}
+    ranking = pn.rank(table("run t", **errors), "y", list(errors), by="run", cluster=[])
+    return ranking["contender"].mean()
+
+
+def search(rng, runs, shape, worse=1.0):
+    """The share of searches that find the planted region or, without one, anything."""
+    found = 0
+    for _ in range(runs):
+        if shape == "series":
+            rows, units = table("t", p=persistent(rng, 0.9, 730)), {}
+            keys = {"weekday": pl.col("t") % 7, "month": pl.col("t") // 30 % 12, "day": pl.col("t")}
+            keys["region"] = pl.Series(rng.integers(0, 5, rows.height)).cast(pl.String)
+        else:
+            rows, units = table("id t", p=panel_errors(rng, 1, 100, 60)[0]), {"cluster": "id"}
+            keys = {"weekday": pl.col("t") % 7, "size": pl.col("id") // 10, "day": pl.col("t")}
+            keys["region"] = (pl.col("id") % 5).cast(pl.String)
+        rows = rows.with_columns(**keys)
+        rows = rows.with_columns(pl.col("p") * pl.when(region="0").then(worse).otherwise(1))
+        findings = pn.worst_segments(rows, "y", "p", over=list(keys), time="t", top=3, **units)
+        segments = findings.filter(pl.col("p_adjusted") < 0.05)["segment"]
+        found += segments.str.contains("\"region\" = '0'" if worse > 1 else "").any()
+    return found / runs
+
+
+# For each case: its function, the runs of a full measurement, and the share's least and most.
+Case = tuple[Callable[[np.random.Generator, int], float], int, float, float]
+CASES: dict[str, Case] = {
+    **{
+        f'False "different": 365 times, autocorrelation {r}': (
+            partial(one_series, r=r),
+            4000,
+            0,
+            0.07,
+        )
+        for r in (0, 0.5, 0.9)
+    },
+    'False "different": 48 times, autocorrelation 0.9': (
+        partial(one_series, r=0.9, times=48),
+        4000,
+        0,
+        0.1,
+    ),
+    'False "different": 30 series × 60 times, with series effects and lasting shocks': (
+        panel,
+        2000,
+        0,
+        0.1,
+    ),
+    'False "different": wind, labels swapped by week': (wind, 1000, 0, 0.07),
+    'False "different": flights by date, swapped by fortnight': (flights, 600, 0, 0.07),
+    'False "different": M4 hourly, swapped by series, nothing named': (m4, 600, 0, 0.07),
+    "Power lost to the plain t test, on 365 independent times": (power_lost, 4000, 0, 0.06),
+    "Coverage of MAE: 365 times, autocorrelation 0.9": (
+        partial(coverage_of_series, r=0.9),
+        4000,
+        0.93,
+        1,
+    ),
+    "Coverage of MAE: 100 rows, of which 5% are not zero": (
+        partial(coverage, kind="sparse", units=100, metric="mae"),
+        4000,
+        0.93,
+        1,
+    ),
+    "Coverage of RMSE: 30 lognormal errors": (
+        partial(coverage, kind="lognormal", units=30, metric="rmse"),
+        4000,
+        0.85,
+        1,
+    ),
+    "Coverage of WAPE: 100 series drawn from M4 hourly": (coverage_of_wape, 2000, 0.8, 1),
+    "A tied best model stays a contender, among 10": (partial(tied_best, models=10), 1000, 0.95, 1),
+    "A tied best model stays a contender, among 50": (partial(tied_best, models=50), 200, 0.95, 1),
+    "A worst segment in noise: 730 times, autocorrelation 0.9": (
+        partial(search, shape="series"),
+        300,
+        0,
+        0.1,
+    ),
+    "A worst segment in noise: 100 series × 60 times": (
+        partial(search, shape="panel"),
+        300,
+        0,
+        0.1,
+    ),
+    "A region with doubled errors is found: the same series": (
+        partial(search, shape="series", worse=2),
+        100,
+        0.5,
+        1,
+    ),
+    "A region with doubled errors is found: the same panel": (
+        partial(search, shape="panel", worse=2),
+        100,
+        0.5,
+        1,
+    ),
+}
+NEED_DATA = (wind, flights, m4, coverage_of_wape)
+
+
+def main() -> None:
+    only = sys.argv[1] if len(sys.argv) > 1 else ""
+    print("| Case | Runs | Rate |\n|---|--:|--:|")
+    for name, (case, runs, *_) in CASES.items():
+        if only in name and (case not in NEED_DATA or DATA.is_dir()):
+            print(f"| {name} | {runs:,} | {case(np.random.default_rng(0), runs):.1%} |", flush=True)
+    if only not in "Coverage":
+        return
+    columns = [(metric, n) for n in (30, 500) for metric in ("mae", "nmae", "rmse")]
+    headings = " | ".join(f"{metric.upper()}, n = {n}" for metric, n in columns)
+    print(f"\n| Errors | Units | {headings} |\n|---|---|{'--:|' * len(columns)}")
+    for kind in ("normal", "exponential", "lognormal"):
+        for design in ("rows", "weighted", "clustered"):
+            shares = (
+                coverage(np.random.default_rng(0), 4000, kind, n, m, design) for m, n in columns
+            )
+            print(f"| {kind} | {design} | {' | '.join(f'{share:.1%}' for share in shares)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+"""Whether a segment's excess loss lies above the rest's, or above zero, by more than chance."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import stdtr
+
+from polars_nmae.uncertainty import MIN_UNITS
+from polars_nmae.uncertainty.dependent import (
+    Floats,
+    Indices,
+    Layout,
+    Spread,
+    Terms,
+    rows_unless_blocks_differ,
+)
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The totals of some rows."""
+
+    sums: Floats
+    """Of excess x and weight w: x, w, x², xw and w²."""
+    cells: Floats
+    """x and w for each cell."""
+
+    def __sub__(self, other: "_Side") -> "_Side":
+        return _Side(self.sums - other.sums, self.cells - other.cells)
+
+    @property
+    def weight(self) -> float:
+        return float(self.sums[1])
+
+    @property
+    def mean(self) -> float:
+        return float(self.sums[0] / self.sums[1])
+
+    def squares_about(self, mean: float) -> float:
+        return max(float(self.sums[2:] @ [1, -2 * mean, mean**2]), 0.0)
+
+    def residuals(self) -> Floats:
+        return np.asarray(self.cells[0] - self.mean * self.cells[1])
+
+
+@dataclass(eq=False)
+class Sample:
+    excess: Floats
+    """Each row's weighted loss, less its share of the total or less the baseline's loss."""
+    weight: Floats | None
+    against_zero: bool
+    cell_of_row: Indices | None = None
+    layout: Layout | None = None
+    _whole: _Side = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._whole = self._side(slice(None))
+
+    def copy(self) -> "Sample":
+        return replace(self, excess=self.excess.copy())
+
+    def remove_lift(self, rows: Indices) -> tuple[Floats, Floats]:
+        """Bring the segment down to the rest's level; returns its rows' old and new excess."""
+        inside, before = self._side(rows), self.excess[rows]
+        rest = self._whole - inside
+        lift = inside.mean - (min(rest.mean, 0) if self.against_zero else rest.mean)
+        after = before - lift * (1.0 if self.weight is None else self.weight[rows])
+        self.excess[rows] = after
+        self._whole -= inside - self._side(rows)
+        return before, after
+
+    @np.errstate(all="ignore")
+    def test(self, rows: Indices, within: Indices | None = None) -> tuple[float, float]:
+        """A one-sided p-value, and the effective number of units behind it.
+
+        The variance is the larger of a pooled one and each side's own (Welch). On skewed losses
+        the first is too small for a segment with a few outliers, and the second for one that
+        leaves the rest without any.
+        """
+        inside = self._side(rows)
+        rest = (self._whole if within is None else self._side(within)) - inside
+        if rest.sums[4] <= 0:
+            return 1.0, 0.0
+        sides = [(1, inside)] if self.against_zero and within is None else [(1, inside), (-1, rest)]
+        spread = _of_rows(sides, inside, rest)
+        if self.layout is not None:
+            of_cells = _of_cells(sides, inside, rest, self.layout)
+            is_by_rows = self.layout.units.are_rows
+            spread = rows_unless_blocks_differ(spread, of_cells) if is_by_rows else of_cells
+        variance, degrees, units, _ = (float(values[0]) for values in spread)
+        lift = sum(sign * side.mean for sign, side in sides)
+        if math.isnan(degrees) or not variance > 0:
+            return 1.0, units
+        return float(stdtr(degrees, -lift / math.sqrt(variance))), units
+
+    def _side(self, rows: Indices | slice) -> _Side:
+        x = self.excess[rows]
+        w = None if self.weight is None else self.weight[rows]
+        if w is None:
+            sums = [x.sum(), len(x), np.einsum("i,i", x, x), x.sum(), len(x)]
+        else:
+            sums = [
+                x.sum(),
+                w.sum(),
+                *(np.einsum("i,i", *pair) for pair in [(x, x), (x, w), (w, w)]),
+            ]
+        cells = np.zeros((2, 0))
+        if self.layout is not None and self.cell_of_row is not None:
+            of_rows, size = self.cell_of_row[rows], len(self.layout.cells.segment)
+            cells = np.array([np.bincount(of_rows, values, size) for values in (x, w)], np.float64)
+        return _Side(np.array(sums), cells)
+
+
+def _of_rows(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side) -> Spread:
+    units = min(side.weight**2 / side.sums[4] for _, side in sides)
+    own = sum(side.squares_about(side.mean) / side.weight**2 for _, side in sides)
+    mean = (inside.sums[0] + rest.sums[0]) / (inside.weight + rest.weight)
+    per_row = (inside.squares_about(mean) + rest.squares_about(mean)) / (
+        inside.sums[4] + rest.sums[4]
+    )
+    pooled = per_row * sum(side.sums[4] / side.weight**2 for _, side in sides)
+    degrees = units - 1 if round(units, 6) >= MIN_UNITS else math.nan
+    return Spread(*np.array([[max(own * units / degrees, pooled)], [degrees], [units], [0.0]]))
+
+
+def _of_cells(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side, layout: Layout) -> Spread:
+    """Each side's own mean is taken out first, or a real lift would pass for lasting noise."""
+    weight = inside.cells[1] + rest.cells[1]
+
+    def terms(pull: Floats, weight: Floats = weight) -> Terms:
+        return Terms(pull, weight, weight, np.zeros_like(pull))
+
+    pull = np.sum([sign * side.residuals() / side.weight for sign, side in sides], axis=0)
+    contrast = np.sum([sign * side.cells[1] / side.weight for sign, side in sides], axis=0)
+    variance, degrees, units, skew = layout.spread(terms(pull))
+    for way in layout.ways():
+        residuals = inside.residuals() + rest.residuals()
+        overall = way.spread(terms(residuals))
+        if np.isnan(overall.degrees[0]):  # such as a single cluster, which leaves the time
+            continue
+        totals = (way.leading.totals(values) for values in (residuals, contrast, weight))
+        variance = np.maximum(variance, _pooled(overall.variance[0], *totals))
+        for _, side in sides:
+            held = way.leading.totals(side.cells[1])
+            count = held.sum() ** 2 / (held @ held)
+            has_enough = np.count_nonzero(held > 1e-9 * held.max()) >= MIN_UNITS
+            degrees = np.minimum(degrees, max(count - 1, 1) if has_enough else math.nan)
+            units = np.minimum(units, count)
+    return Spread(variance, degrees, units, skew)
+
+
+def _pooled(total_variance: float, residuals: Floats, contrast: Floats, weight: Floats) -> float:
+    """The variance of the contrast, if each unit varies as units do overall.
+
+    Persistent errors inflate it only as far as the segment's own units follow one another.
+    """
+    squares = residuals @ residuals
+    persistence = max((total_variance - squares) / (total_variance + squares), 0)
+    together = persistence * max(contrast[1:] @ contrast[:-1] / (contrast @ contrast), 0)
+    inflation = (1 + together) / (1 - together)
+    return float(np.nan_to_num(squares * inflation * (contrast @ contrast) / (weight @ weight)))

@@ -1,0 +1,41 @@
+"""Data bound to its arguments, which scores any metric by any keys. Every analysis rests on it."""
+
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.cells import CellSource, Stored
+from polars_nmae.engine.metrics import Metrics, labelled_metrics
+from polars_nmae.engine.rows import BASELINE, RowSource
+from polars_nmae.engine.segments import (
+    GROUPING,
+    PRED,
+    Segments,
+    Subtotals,
+    key_column,
+    level_label,
+    users_name,
+)
+from polars_nmae.engine.source import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Needs
+from polars_nmae.engine.tables import needs
+
+__all__ = [
+    "ALL_ROWS",
+    "BASELINE",
+    "GROUPING",
+    "NO_ACTUAL",
+    "PRED",
+    "SCORED_ROWS",
+    "Bound",
+    "CellSource",
+    "Metrics",
+    "Needs",
+    "RowSource",
+    "Segments",
+    "Stored",
+    "Subtotals",
+    "bind",
+    "key_column",
+    "labelled_metrics",
+    "level_label",
+    "needs",
+    "users_name",
+]

@@ -1,0 +1,87 @@
+"""Statistics that have already been taken: those of a summary, or of groups to be averaged."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from polars_nmae.core.metric import Metric
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.scoring import Trace, by_name, placeholder_scope
+from polars_nmae.core.statistics import Statistic
+from polars_nmae.engine.segments import PRED, Segments, aggregate
+from polars_nmae.engine.source import Needs, Source, row_counts
+
+
+class Stored(ABC):
+    """What the engine needs of a summary."""
+
+    @property
+    @abstractmethod
+    def keys(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Mapping[str, Metric]: ...
+
+    @property
+    @abstractmethod
+    def actual(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def weight(self) -> str | None: ...
+
+    @abstractmethod
+    def _source(self) -> "CellSource":
+        """Its cells, with the keys under their own names."""
+
+
+@dataclass(frozen=True, eq=False)
+class CellSource(Source):
+    cells: pl.LazyFrame
+    """Keys, the prediction as an Enum, and a column for each statistic."""
+    weighted: bool
+
+    @property
+    def preds(self) -> list[str]:
+        return list(self.schema[PRED].categories)  # type: ignore[attr-defined]
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self.cells.collect_schema()
+
+    def trace(self, metric: Metric) -> Trace:
+        return Trace.of(metric, placeholder_scope(metric, weighted=self.weighted))
+
+    def needed(self, needs: Needs) -> dict[str, Statistic]:
+        roles = ["actual", "pred", *(["weight"] if self.weighted else [])]
+        counts = row_counts(Scope.of_complete_rows({role: pl.col(role) for role in roles}))
+        return by_name([*counts, *needs(self.trace)])
+
+    def statistics(
+        self, needs: Needs, segments: Segments, units: Sequence[str] = ()
+    ) -> pl.LazyFrame:
+        schema, within = self.schema, [*units, PRED]
+        merges = {name: s.merge() for name, s in self.needed(needs).items() if name in schema}
+        cells = aggregate(self.cells, [*segments.finest, *within], merges)
+        return segments.merged(cells, within, merges).sort(
+            *segments.columns, *within, nulls_last=True
+        )
+
+    def only(self, preds: Sequence[str]) -> Self:
+        kept = self.cells.with_columns(
+            pl.col(PRED).cast(pl.String).cast(pl.Enum(preds), strict=False)
+        )
+        return replace(self, cells=kept.drop_nulls(PRED))
+
+    def paired(self, pairs: Sequence[tuple[str, str]], names: Sequence[str]) -> Self:
+        raise ValueError("comparing models needs rows, which a summary does not keep")
+
+    def with_columns(self, *columns: pl.Expr) -> Self:
+        return replace(self, cells=self.cells.with_columns(columns))
+
+    def emptied(self) -> Self:
+        return replace(self, cells=self.cells.clear())

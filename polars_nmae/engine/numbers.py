@@ -1,0 +1,118 @@
+"""The arguments that name numbers: the actual, predictions, a weight and metrics' own inputs."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from polars_nmae.core.columns import (
+    Input,
+    for_prediction,
+    is_template,
+    require_numeric,
+    to_weight_expr,
+)
+from polars_nmae.core.errors import unknown
+from polars_nmae.core.metric import Metric
+from polars_nmae.core.scoring import inputs_suffix
+from polars_nmae.engine.rows import Model, RowSource
+from polars_nmae.inputs import SCALES, Columns, History, Resolver, rounding_of
+
+
+class Numbers:
+    """Gives each distinct input a Float64 column, and each prediction its `Model`."""
+
+    def __init__(
+        self,
+        resolver: Resolver,
+        actual: Input,
+        pred: Columns,
+        baseline: Input | None,
+        weight: Input | None,
+        metrics: Collection[Metric],
+        history: History | None,
+    ) -> None:
+        self._resolver, self._history = resolver, history
+        self._inputs: dict[object, tuple[str, pl.Expr, str, str]] = {}
+        self._scales: set[str] = set()
+        actual_name, expr = resolver.one(actual, "actual")
+        shared = {"actual": self._add(actual_name, expr, "actual")}
+        weight_name = None
+        if weight is not None:
+            weight_name, expr = resolver.one(weight, "weight")
+            if not isinstance(weight, str | pl.Expr):
+                to_weight_expr(weight)  # refuses a negative number
+            shared["weight"] = self._add(weight_name, expr, "weight")
+        self.names = actual_name, weight_name
+
+        preds = resolver.many(pred, "pred")
+        if not preds:
+            raise ValueError(f"pred={pred} selects no column")
+        self.baseline = None
+        if baseline is not None:
+            name, expr = resolver.one(baseline, "baseline")
+            self.baseline = name if preds.get(name, expr).meta.eq(expr) else "baseline"
+            self._add(name, expr, "baseline")
+            preds[self.baseline] = expr
+        self._require_templates_to_match(metrics, preds)
+        self._models = {}
+        for name, expr in preds.items():
+            base = {**shared, "pred": self._add(name, expr, "pred")}
+            further = {inputs_suffix(m): base | self._further(m, name) for m in metrics}
+            self._models[name] = Model({"": base, **further})
+
+    def source(self, keys: list[pl.Expr]) -> RowSource:
+        history = self._history if self._scales else None
+        joined = history.keys_in(self._resolver) if history else []
+        scan = self._resolver.scan()
+        columns = (expr.alias(column) for column, expr, *_ in self._inputs.values())
+        rows = scan.frame.select(*keys, *joined, *columns)
+        schema, rounding, never_null = rows.collect_schema(), {}, set()
+        for column, expr, name, role in self._inputs.values():
+            require_numeric(name, schema[column], role)
+            rounding[column] = rounding_of(schema[column])
+            if expr.meta.is_column() and name in scan.never_null:
+                never_null.add(column)
+        if others := [column for column in rounding if schema[column] != pl.Float64]:
+            rows = rows.with_columns(pl.col(others).cast(pl.Float64))
+        if history:
+            rows = history.with_scales(rows, sorted(self._scales))
+        weight_name = self.names[1]
+        return RowSource(
+            rows, self._models, weight_name, scan.height, frozenset(never_null), rounding
+        )
+
+    def _add(self, name: str, expr: pl.Expr, role: str) -> str:
+        entry = (f"input:{len(self._inputs)}", expr, name, role)
+        return self._inputs.setdefault(expr.meta, entry)[0]
+
+    def _further(self, metric: Metric, pred: str) -> dict[str, str]:
+        columns = {}
+        for role, value in metric.inputs().items():
+            filled = for_prediction(value, pred)
+            is_absent = isinstance(filled, str) and filled not in self._resolver.names
+            if isinstance(value, str) and value in SCALES and (self._history or is_absent):
+                if not self._history:
+                    raise ValueError(
+                        f"{metric.label} needs each series' scale: pass history=pn.History(...), "
+                        f"or name a column with pn.{type(metric).__name__}(scale=...)"
+                    )
+                self._scales.add(value)
+                columns[role] = value
+            elif is_template(value) and is_absent:
+                columns[role] = self._add(role, pl.lit(None), role)
+            else:
+                columns[role] = self._add(*self._resolver.one(filled, role), role)
+        return columns
+
+    def _require_templates_to_match(
+        self, metrics: Collection[Metric], preds: Collection[str]
+    ) -> None:
+        names = self._resolver.names
+        for metric in metrics:
+            for role, value in metric.inputs().items():
+                filled = [str(for_prediction(value, pred)) for pred in preds if is_template(value)]
+                if filled and not any(name in names for name in filled):
+                    raise pl.exceptions.ColumnNotFoundError(
+                        f"{role}={value!r} of {metric.label} matches a column for no prediction: "
+                        + unknown("column", filled[0], names)
+                    )

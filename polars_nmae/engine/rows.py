@@ -1,0 +1,219 @@
+"""The rows to score, and the one scan that takes every prediction's statistics from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
+
+import polars as pl
+
+from polars_nmae.core.metric import Metric
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.scoring import Trace, by_name, inputs_suffix, narrowed
+from polars_nmae.core.statistics import Statistic
+from polars_nmae.engine.segments import PRED, Segments, aggregate
+from polars_nmae.engine.source import Needs, Source, row_counts
+from polars_nmae.inputs import collect, reusable
+from polars_nmae.uncertainty import Units, in_blocks, pooled_times
+
+BASELINE = "baseline:"
+"""Starts the roles of the second prediction of a pair."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """The columns behind one prediction."""
+
+    inputs: Mapping[str, Mapping[str, str]]
+    """For each metric's `inputs_suffix`, the column that plays each role."""
+    tallies: Mapping[str, str] = field(default_factory=dict)
+    """Counts that a column holds, because each row stands for several."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowSource(Source):
+    rows: pl.LazyFrame
+    models: Mapping[str, Model]
+    weight_name: str | None = None
+    height: int | None = None
+    never_null: frozenset[str] = frozenset()
+    rounding: Mapping[str, float] = field(default_factory=dict)
+    """For each input column, `rounding_of` the dtype that it came in."""
+
+    @property
+    def preds(self) -> list[str]:
+        return list(self.models)
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self.rows.collect_schema()
+
+    def complete_rows(self, pred: str, suffix: str = "") -> Scope:
+        if (pred, suffix) not in self._scopes:
+            columns = self.models[pred].inputs[suffix]
+            self._scopes[pred, suffix] = Scope.of_complete_rows(
+                {role: pl.col(name) for role, name in columns.items()},
+                never_null=[role for role, name in columns.items() if name in self.never_null],
+                suffix=suffix,
+                weight_name=self.weight_name or "",
+                is_countable=self.height is not None,
+            )
+        return self._scopes[pred, suffix]
+
+    def trace(self, metric: Metric, pred: str | None = None) -> Trace:
+        pred = self.preds[0] if pred is None else pred
+        if (key := (pred, id(metric))) not in self._traces:
+            complete = self.complete_rows(pred, inputs_suffix(metric))
+            self._traces[key] = Trace.of(metric, narrowed(metric, complete))
+        return self._traces[key]
+
+    def statistics(
+        self, needs: Needs, segments: Segments, units: Sequence[str] = ()
+    ) -> pl.LazyFrame:
+        wide = _Wide()
+        for pred, model in self.models.items():
+            counts = row_counts(self.complete_rows(pred))
+            wide.add(by_name([*counts, *needs(partial(self.trace, pred=pred))]), model.tallies)
+        # Uncached, a source fed from Python would split its rows between the two readers.
+        rows = self.rows.cache() if wide.unmergeable else self.rows
+        cells = aggregate(rows, [*segments.finest, *units], wide.aggregations)
+        table = segments.merged(cells, units, wide.merges)
+        order = [*segments.columns, *units]
+        if wide.unmergeable:
+            apart = segments.each(partial(_unmergeable, rows, wide.unmergeable, units), rows)
+            table = (
+                table.join(apart, order, "left", nulls_equal=True)
+                if order
+                else table.join(apart, how="cross")
+            )
+        # Merging and sorting move one row per cell here, rather than one per cell and model.
+        return wide.stacked(
+            table.sort(order, nulls_last=True) if order else table, order, self.preds
+        )
+
+    def only(self, preds: Sequence[str]) -> Self:
+        return replace(self, models={pred: self.models[pred] for pred in preds})
+
+    def paired(self, pairs: Sequence[tuple[str, str]], names: Sequence[str]) -> Self:
+        def pair(ours: Model, theirs: Model) -> Model:
+            def roles(suffix: str) -> dict[str, str]:
+                others = theirs.inputs[suffix].items()
+                own = {BASELINE + r: name for r, name in others if r not in ("actual", "weight")}
+                return {**ours.inputs[suffix], **own}
+
+            return Model({suffix: roles(suffix) for suffix in ours.inputs})
+
+        models = (pair(self.models[ours], self.models[theirs]) for ours, theirs in pairs)
+        return replace(self, models=dict(zip(names, models, strict=True)))
+
+    def on_common_rows(self) -> Self:
+        """Each prediction is null where any of them is."""
+        preds = {model.inputs[""]["pred"] for model in self.models.values()}
+        if preds <= self.never_null:
+            return self
+
+        def common(columns: Mapping[str, str]) -> dict[str, str]:
+            return {**columns, "pred": f"common:{columns['pred']}"}
+
+        everywhere = pl.all_horizontal(pl.col(sorted(preds)).is_not_null()).alias("common")
+        masked = (pl.when("common").then(name).alias(f"common:{name}") for name in sorted(preds))
+        models = {
+            name: Model({suffix: common(columns) for suffix, columns in model.inputs.items()})
+            for name, model in self.models.items()
+        }
+        rounding = {**self.rounding, **{f"common:{name}": self.rounding[name] for name in preds}}
+        rows = self.rows.with_columns(everywhere).with_columns(masked)
+        return replace(self, rows=rows, models=models, rounding=rounding)
+
+    def as_rows(self, purpose: str) -> Self:
+        return self
+
+    def with_columns(self, *columns: pl.Expr) -> Self:
+        return replace(self, rows=self.rows.with_columns(columns))
+
+    def prepared(self, units: Units, keys: Sequence[str] | None) -> tuple[Self, Units]:
+        if units.is_assumed and keys is not None:
+            rows, units = in_blocks(reusable(self.rows), keys)
+        elif units.time is not None:
+            rows, units = pooled_times(reusable(self.rows), units)
+        else:
+            return self, units
+        return replace(self, rows=rows), units
+
+    def emptied(self) -> Self:
+        return replace(self, rows=self.rows.clear(), height=0)
+
+    def reusable(self) -> Self:
+        return replace(self, rows=reusable(self.rows))
+
+    def in_memory(self) -> Self:
+        rows = self.collect(self.rows)
+        never_null = frozenset(column.name for column in rows if not column.has_nulls())
+        return replace(self, rows=rows.lazy(), height=rows.height, never_null=never_null)
+
+    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        return collect(query, self.height)
+
+    @cached_property
+    def _scopes(self) -> dict[tuple[str, str], Scope]:
+        return {}
+
+    @cached_property
+    def _traces(self) -> dict[tuple[str, int], Trace]:
+        return {}
+
+
+class _Wide:
+    """A column for each statistic of each prediction. Equal ones, such as Σy, share a column."""
+
+    def __init__(self) -> None:
+        self.aggregations: dict[str, pl.Expr] = {}
+        self.merges: dict[str, pl.Expr] = {}
+        self.unmergeable: dict[str, Statistic] = {}
+        self._columns: dict[object, str] = {}
+        self._of_models: list[dict[str, str]] = []
+
+    def add(self, statistics: Mapping[str, Statistic], tallies: Mapping[str, str]) -> None:
+        columns, new = {}, []
+        for name, statistic in statistics.items():
+            expr = pl.col(tallies[name]).sum() if name in tallies else statistic.aggregate()
+            fresh = f"{len(self._of_models)}:{name}"
+            columns[name] = self._columns.setdefault(expr.meta, fresh)
+            if columns[name] == fresh:
+                new.append((fresh, statistic, expr))
+        for column, statistic, expr in new:
+            if statistic.mergeable:
+                self.aggregations[column] = expr
+                self.merges[column] = statistic.merge(lambda s: pl.col(columns[s.name]))
+            else:
+                self.unmergeable[column] = statistic
+        self._of_models.append(columns)
+
+    def stacked(self, table: pl.LazyFrame, keys: Sequence[str], preds: list[str]) -> pl.LazyFrame:
+        """From a column per prediction and statistic to a row per prediction."""
+        names, shared, own = pl.Enum(preds), [], {}
+        for name in self._of_models[0]:
+            each = [columns[name] for columns in self._of_models]
+            if len(set(each)) == 1:
+                shared.append(pl.col(each[0]).alias(name))
+            else:
+                own[name] = pl.concat_arr(each)
+        if len(preds) == 1:
+            return table.select(*keys, *shared, pl.lit(preds[0], names).alias(PRED))
+        all_names = pl.lit(pl.Series([preds], dtype=pl.Array(names, len(preds)))).first()
+        return table.select(*keys, *shared, all_names.alias(PRED), **own).explode(PRED, *own)
+
+
+def _unmergeable(
+    rows: pl.LazyFrame,
+    statistics: Mapping[str, Statistic],
+    units: Sequence[str],
+    keys: Sequence[str],
+) -> pl.LazyFrame:
+    if not units:
+        return aggregate(rows, keys, {name: s.aggregate() for name, s in statistics.items()})
+    terms = {
+        name: s.row_terms().over(keys) if keys else s.row_terms() for name, s in statistics.items()
+    }
+    sums = {name: pl.col(name).sum() for name in terms}
+    return aggregate(rows.with_columns(**terms), [*keys, *units], sums)

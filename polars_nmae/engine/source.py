@@ -1,0 +1,86 @@
+"""Where statistics come from: rows, or cells that already hold them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+import polars as pl
+
+from polars_nmae.core.metric import Metric
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.scoring import Trace
+from polars_nmae.core.statistics import Count, Statistic, scored_count
+from polars_nmae.engine.segments import Segments
+from polars_nmae.uncertainty import Units
+
+if TYPE_CHECKING:
+    from polars_nmae.engine.rows import RowSource
+
+ALL_ROWS = "n_rows"
+SCORED_ROWS = "n"
+NO_ACTUAL = "n_missing_actual"
+
+Needs: TypeAlias = Callable[[Callable[[Metric], Trace]], Iterable[Statistic]]
+"""Lists the statistics wanted of one prediction, given the traces of metrics for it."""
+
+
+class Source(ABC):
+    @property
+    @abstractmethod
+    def preds(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def schema(self) -> pl.Schema: ...
+
+    @abstractmethod
+    def trace(self, metric: Metric) -> Trace:
+        """A trace that reads the columns which `statistics` gives."""
+
+    @abstractmethod
+    def statistics(
+        self, needs: Needs, segments: Segments, units: Sequence[str] = ()
+    ) -> pl.LazyFrame:
+        """The counts and the statistics needed, sorted by segment, `units` and prediction.
+
+        With `units`, a statistic that cannot be merged is given as the sum of its rows' terms.
+        """
+
+    @abstractmethod
+    def only(self, preds: Sequence[str]) -> Self: ...
+
+    @abstractmethod
+    def paired(self, pairs: Sequence[tuple[str, str]], names: Sequence[str]) -> Self:
+        """A source whose predictions are these pairs, each on the rows that its two share."""
+
+    @abstractmethod
+    def with_columns(self, *columns: pl.Expr) -> Self: ...
+
+    @abstractmethod
+    def emptied(self) -> Self: ...
+
+    def as_rows(self, purpose: str) -> "RowSource":
+        raise ValueError(f"{purpose} needs single rows, which a summary does not keep")
+
+    def prepared(self, units: Units, keys: Sequence[str] | None) -> tuple[Self, Units]:
+        """With the columns that `units` need. `keys` are given for a test, which uses blocks."""
+        return self, units
+
+    def reusable(self) -> Self:
+        """Fit to be read more than once."""
+        return self
+
+    def in_memory(self) -> Self:
+        return self
+
+    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        return query.collect()
+
+
+def row_counts(complete: Scope) -> list[Statistic]:
+    no_actual = pl.lit(False) if complete.scored is None else complete.inputs["actual"].is_null()
+    return [
+        Count(complete, ALL_ROWS),
+        scored_count(complete),
+        Count(complete, NO_ACTUAL, no_actual),
+    ]

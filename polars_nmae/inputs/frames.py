@@ -1,0 +1,71 @@
+"""Opened data, from which columns can be read, and small facts about frames."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.core.errors import plain_errors
+
+# Up to here, starting the streaming engine takes longer than it saves.
+_SMALL_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Scan:
+    frame: pl.LazyFrame
+    height: int | None = None
+    """The number of rows, if it is known and fits Polars' 32-bit counts."""
+    never_null: frozenset[str] = frozenset()
+    """Columns known to hold no null, whose masks can be left out."""
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "Scan":
+        return cls(
+            frame.lazy(), frame.height, frozenset(c.name for c in frame if not c.has_nulls())
+        )
+
+
+@dataclass(frozen=True)
+class Data:
+    """Data of any kind, of which nothing has been converted or read yet."""
+
+    names: Sequence[str]
+    preview: Callable[[], pl.Schema]
+    """The dtypes, as far as they can be told without reading everything."""
+    scan: Callable[[list[str]], Scan]
+    """Gives at least the columns named."""
+    is_lazy: bool = False
+    """Whether results should be LazyFrames."""
+
+
+def collect(query: pl.LazyFrame, height: int | None = None) -> pl.DataFrame:
+    """`height` is that of the rows which the query reads."""
+    is_small = height is not None and height <= _SMALL_ROWS
+    with plain_errors():
+        return query.collect(engine="in-memory" if is_small else "auto")
+
+
+def reusable(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """A frame that can be collected twice. One fed from Python may be a stream, which cannot."""
+    return collect(frame).lazy() if "PYTHON SCAN" in frame.explain(optimized=False) else frame
+
+
+def rounding_of(dtype: pl.DataType) -> float:
+    """The share of its terms' size up to which a sum of such values is only rounding error."""
+    if dtype.is_float() or dtype.is_decimal():
+        return 2.0**-22 if dtype == pl.Float32 else 1e-14
+    return 0.0
+
+
+def same_kind(one: pl.DataType, other: pl.DataType) -> bool:
+    """Whether keys of the two dtypes can be matched without changing what they mean."""
+
+    def kind(dtype: pl.DataType) -> object:
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            return "text"
+        if isinstance(dtype, pl.Datetime):
+            return ("datetime", dtype.time_zone)
+        return "integer" if dtype.is_integer() else dtype
+
+    return pl.Null in (one, other) or kind(one) == kind(other)

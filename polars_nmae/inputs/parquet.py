@@ -1,0 +1,53 @@
+"""Parquet files as data."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import polars as pl
+
+from polars_nmae.inputs.arrow import open_dataset
+from polars_nmae.inputs.files import Paths, find_files, folder_keys
+from polars_nmae.inputs.frames import Data, Scan
+
+
+def open_parquet(source: Paths) -> Data:
+    files = [str(path) for path in find_files(source)]
+    try:
+        schema = pl.scan_parquet(files[0], glob=False, hive_partitioning=False).collect_schema()
+    except pl.exceptions.PanicException:  # on a column of a type that Polars does not have
+        import pyarrow.dataset
+
+        return open_dataset(pyarrow.dataset.dataset(files))
+    except pl.exceptions.ComputeError as error:
+        raise ValueError(
+            f"cannot read {files[0]} as Parquet ({error}); "
+            "for another format, pass pl.scan_csv(path) or the like"
+        ) from None
+    # As text, since Polars' own reading would make the folder store=007 the number 7.
+    in_folders = {key: schema.get(key, pl.String()) for key in folder_keys(files[0])}
+
+    def scan(names: list[str]) -> Scan:
+        by_folder = not set(names) <= set(schema)
+        frame = pl.scan_parquet(
+            files,
+            glob=False,
+            hive_partitioning=by_folder,
+            hive_schema=in_folders if by_folder else None,
+            extra_columns="ignore",
+        )
+        return scan_with_footers(frame, names)
+
+    whole = pl.Schema({**schema, **in_folders})
+    return Data(whole.names(), lambda: whole, scan)
+
+
+def scan_with_footers(frame: pl.LazyFrame, names: Sequence[str]) -> Scan:
+    """Polars skips each row group whose footer says that it has no null, so asking is quick."""
+    schema = frame.collect_schema()
+    numbers = {name: pl.selectors.by_name(name) for name in names if schema[name].is_numeric()}
+    with suppress(pl.exceptions.ComputeError):  # past 2³² rows
+        height = frame.select(pl.len()).collect().item()
+        probes = (frame.select(c).filter(c.is_null()).head(1) for c in numbers.values())
+        complete = (name for name, p in zip(numbers, probes, strict=True) if p.collect().is_empty())
+        return Scan(frame, height, frozenset(complete))
+    return Scan(frame)

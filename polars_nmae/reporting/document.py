@@ -1,0 +1,133 @@
+"""`report` and `Report`."""
+
+import html
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from polars_nmae.core.columns import Input
+from polars_nmae.core.errors import require_fraction
+from polars_nmae.core.metric import LossMetric
+from polars_nmae.engine import Metrics, bind, labelled_metrics
+from polars_nmae.extras import needs_extra
+from polars_nmae.inputs import Columns, History, PathLike, atomic_write
+from polars_nmae.metrics import MAE
+from polars_nmae.reporting.analysis import analyse
+
+if TYPE_CHECKING:
+    import altair as alt
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The tables and charts of an error report. A notebook shows it inline."""
+
+    scores: pl.DataFrame
+    """From `evaluate`: the total, each key, the first two keys, and all keys."""
+    comparison: pl.DataFrame | None
+    """From `compare`: each other model against the best one."""
+    baseline_comparison: pl.DataFrame | None
+    """From `compare`: each model against the baseline."""
+    worst: pl.DataFrame | None
+    """From `worst_segments`, for the best model."""
+    over_time: pl.DataFrame | None
+    """From `evaluate`, per period."""
+    best: str
+    """The model that `rank` puts first by the leading metric."""
+    charts: "dict[str, alt.TopLevelMixin]"
+    """The Altair charts, by their headings on the page."""
+    _page: str
+
+    def to_html(self) -> str:
+        """The page, with everything that it needs inside."""
+        return self._page
+
+    def write_html(self, path: PathLike) -> None:
+        """Write the page atomically. It opens offline."""
+        with atomic_write(path) as stream:
+            stream.write(self._page.encode())
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and scripts apart from the notebook's.
+        return (
+            f'<iframe srcdoc="{html.escape(self._page)}" sandbox="allow-scripts" '
+            'title="Error report" style="width:100%;height:800px;border:0"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return f"Report(best={self.best!r}, charts={list(self.charts)})"
+
+
+def report(
+    data: Any,
+    actual: str | pl.Expr,
+    pred: Columns,
+    metrics: Metrics | None = None,
+    *,
+    by: Columns | None = None,
+    baseline: Input | None = None,
+    weight: Input | None = None,
+    sum_to: Columns | None = None,
+    average_over: Columns | None = None,
+    history: History | None = None,
+    ci: float = 0.95,
+    cluster: Columns | None = None,
+    time: str | pl.Expr | None = None,
+    title: str | None = None,
+) -> Report:
+    """One page on how good each model is, which is best, and where it fails.
+
+    Needs the extra `[report]`. The columns used are loaded into memory.
+
+    Parameters
+    ----------
+    data, actual, pred, by, weight, sum_to, average_over, history, cluster
+        As in `evaluate`.
+    metrics
+        As in `evaluate`. The first one that is built on a row loss leads the page and picks the
+        best model; MAE is added if there is none.
+    time
+        A date, datetime or number column, for the intervals and the charts over time. If neither
+        this nor a cluster is named and the data has one date column, that is taken.
+    ci
+        The confidence level of the intervals and tests.
+    baseline
+        A prediction to measure the others' skill against.
+    title
+        The page's heading.
+    """
+    with needs_extra("report"):
+        from polars_nmae.reporting.page import render
+
+    require_fraction("ci", ci)
+    labelled = labelled_metrics(metrics)
+    if not any(isinstance(metric, LossMetric) for metric in labelled.values()):
+        labelled = {"mae": MAE(), **labelled}
+    bound = bind(
+        data,
+        actual,
+        pred,
+        labelled,
+        by=by,
+        baseline=baseline,
+        weight=weight,
+        sum_to=sum_to,
+        average_over=average_over,
+        history=history,
+        cluster=cluster,
+        time=time,
+        takes_only_date=True,
+    )
+    analysis = analyse(bound, ci)
+    page, charts = render(analysis, title)
+    return Report(
+        analysis.scores,
+        analysis.comparison,
+        analysis.baseline_comparison,
+        None if analysis.worst is None else analysis.worst.drop("in_words"),
+        analysis.over_time,
+        analysis.best,
+        charts,
+        page,
+    )

@@ -1,1 +1,0 @@
-"""Tables of scores: from rows to statistics to segments."""

@@ -1,0 +1,104 @@
+"""What is independent. Every interval and test takes its units from here."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from polars_nmae.core.errors import listed
+from polars_nmae.inputs import collect
+
+MIN_UNITS = 3
+BLOCKS = 30
+MOST_TIMES = 65_536
+_BLOCK = "unit:block"
+_POOLED_TIME = "unit:time"
+
+
+@dataclass(frozen=True)
+class Units:
+    """The columns whose values mark the rows that move together. With none, each row is a unit."""
+
+    cluster: tuple[str, ...] = ()
+    time: str | None = None
+    horizon: int | None = None
+    """Given, times at least this far apart are independent, as Diebold and Mariano have it."""
+    block: str | None = None
+    """Runs of rows, which replace the rows as units if their totals vary too much for chance."""
+    is_assumed: bool = False
+    """Whether the rows are the units only because nothing was named."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.cluster, *filter(None, (self.time, self.block))]
+
+    @property
+    def are_rows(self) -> bool:
+        return not self.cluster and self.time is None
+
+
+def choose_units(
+    *,
+    cluster: Sequence[str] | None,
+    time: str | None,
+    sum_to: Sequence[str],
+    average_over: Sequence[str],
+    series: Sequence[str],
+    history_time: str | None,
+    is_date: Callable[[str], bool],
+    unnamed_dates: Callable[[], Collection[str]],
+    takes_only_date: bool,
+) -> Units:
+    """The units, by the names of their keys. `cluster` is None where it was not given."""
+    role, groups = ("average_over", average_over) if average_over else ("sum_to", sum_to)
+    if groups and (splitting := [key for key in cluster or () if key not in {*groups, time}]):
+        raise ValueError(
+            f"cluster={listed(splitting)} would cut through the groups of {role}; add it to "
+            f"{role}, which changes nothing if each group lies within one cluster"
+        )
+    keys = cluster or average_over
+    dates = [*keys]
+    if cluster is None:
+        # Summed or averaged groups may mix several series.
+        if series and (not groups or set(series) <= set(groups)):
+            keys = series
+        dates += sum_to
+    time = time or next(filter(is_date, dates), None)
+    if time is None and cluster is None and (not sum_to or history_time in sum_to):
+        time = history_time
+    if keys or time is not None or cluster is not None:
+        return Units(tuple(key for key in keys if key != time), time)
+    unnamed = list(unnamed_dates())
+    if takes_only_date and len(unnamed) == 1:
+        return Units(time=unnamed[0])
+    if unnamed:
+        raise ValueError(
+            f"the data has dates in {listed(unnamed)}, and errors that are close in time are "
+            f"seldom independent; pass time={unnamed[0]!r} to allow for that, or cluster=[] to "
+            "take each row as independent"
+        )
+    return Units(is_assumed=True)
+
+
+def pooled_times(rows: pl.LazyFrame, units: Units) -> tuple[pl.LazyFrame, Units]:
+    """Join consecutive times until there are few enough to keep a cell for each."""
+    if units.time is None or units.horizon is not None:
+        return rows, units
+    time = pl.col(units.time)
+    if collect(rows.select(time.to_physical().approx_n_unique())).item() <= MOST_TIMES:
+        return rows, units
+    times = collect(rows.select(time.to_physical().drop_nulls())).to_series().sort()
+    edges = times.gather_every(len(times) // MOST_TIMES + 1)
+    pooled = time.to_physical().map_batches(
+        lambda part: edges.search_sorted(part, "right"), pl.UInt32, is_elementwise=True
+    )
+    return rows.with_columns(pooled.alias(_POOLED_TIME)), replace(units, time=_POOLED_TIME)
+
+
+def in_blocks(rows: pl.LazyFrame, keys: Sequence[str]) -> tuple[pl.LazyFrame, Units]:
+    """Cut the rows into runs, in the order given. Segments that lie in runs each get their own."""
+    runs = pl.struct(keys).rle_id().max() + 1 if keys else pl.lit(1)
+    height, count = collect(rows.select(pl.len(), runs.alias("runs"))).row(0)
+    blocks = BLOCKS * (count if count and count * BLOCKS <= height else 1)
+    block = (pl.col(_BLOCK) * (blocks / max(height, 1))).cast(pl.UInt32)
+    return rows.with_row_index(_BLOCK).with_columns(block), Units(block=_BLOCK)

@@ -330,3 +330,31 @@ def crps(rows, quantiles):
 
 def scaled_crps(rows, quantiles):
     return over(crps(rows, quantiles), mean(rows, lambda row: abs(row["y"])))
+
+
+# Ranking
+
+
+def ranking(losses, p_value, confidence=0.95):
+    """`relative`, `win_rate` and `contender` by MAE, from each model's absolute error per row.
+
+    `p_value(t, degrees)` is the upper tail of Student's t.
+    """
+    scored = [name for name, own in losses.items() if any(loss is not None for loss in own)]
+    table = dict.fromkeys(losses, (None, None, False))
+    for name in scored:
+        ratios, wins, is_beaten = [1], [], False
+        for other in set(scored) - {name}:
+            pairs = [p for p in zip(losses[name], losses[other], strict=True) if None not in p]
+            if not pairs:
+                continue
+            ratios.append(sum(a for a, _ in pairs) / sum(b for _, b in pairs))
+            wins.append(sum((a < b) + (a == b) / 2 for a, b in pairs) / len(pairs))
+            n, gap = len(pairs), sum(a - b for a, b in pairs) / len(pairs)
+            squares = sum((a - b - gap) ** 2 for a, b in pairs)
+            if n >= 3 and squares > 1e-12:
+                t = gap / math.sqrt(squares / (n - 1) / n)
+                is_beaten |= p_value(t, n - 1) < (1 - confidence) / (len(scored) - 1)
+        relative = math.prod(ratios) ** (1 / len(ratios))
+        table[name] = relative, sum(wins) / len(wins) if wins else None, not is_beaten
+    return table

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from hypothesis import strategies as st
+from polars.io.plugins import register_io_source
 
 import polars_nmae as pn
 from polars_nmae.metrics.normalizers import NAMED_NORMALIZERS
@@ -148,3 +149,14 @@ def segment_rows(frame, row):
     """The rows behind one row of a table whose keys are among g and h."""
     keys = [key for key in "gh" if key in row and key in row.get("grouping", "g, h").split(", ")]
     return frame.filter(True, *(pl.col(key).eq_missing(row[key]) for key in keys))
+
+
+def counting_scan(frame):
+    """A lazy source, and a list that gets the columns of each scan of it."""
+    scans = []
+
+    def read(columns, predicate, *_):
+        scans.append(columns)
+        yield frame.filter(True if predicate is None else predicate).select(columns or pl.all())
+
+    return register_io_source(read, schema=frame.schema), scans

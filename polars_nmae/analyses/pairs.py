@@ -55,11 +55,14 @@ class Difference(_OfPair):
     def formula(self, rows: Rows) -> pl.Expr:
         metric, theirs = self.metric, self.of_baseline(rows)
         (name, our_loss), (_, their_loss) = metric.loss(rows), metric.loss(theirs)
-        extra_loss = rows.sum(f"extra_{name}", our_loss - their_loss)
+        extra_loss = rows.gap(name, our_loss, theirs, their_loss)
         if not rows.smooth:
             return self.where_both_are_defined(rows, metric.formula(rows) - metric.formula(theirs))
         # The same value, from statistics whose variances do not cancel for similar models.
         their_total = theirs.sum(name, their_loss)
+        # An extreme has no variance, but as a normalizer it cannot turn the sign either.
+        metric.formula(rows)
+        rows.findings.held.update(s.name for s in rows.findings.statistics if not s.has_terms)
         if not metric.is_built_in:
             return metric.finish(their_total + extra_loss, rows) - metric.finish(their_total, rows)
         if not metric.root:

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_nmae.analyses.options import TableOptions
 from polars_nmae.analyses.pairs import loss_metric, pair_table
+from polars_nmae.core.algebra import over
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require, require_fraction
 from polars_nmae.core.metric import LossMetric, Metric
@@ -109,8 +110,7 @@ def ranking_table(bound: Bound, ci: float) -> pl.LazyFrame:
     bound = bound.reusable().with_units(for_tests=True)
     own = Score("own", metric)
 
-    def per_segment(values: pl.Expr) -> pl.Expr:
-        return values.over(keys) if keys else values
+    per_segment = partial(over, keys=keys)
 
     records = (
         _duels(bound, metric, ci)

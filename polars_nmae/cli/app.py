@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -234,6 +235,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         ModuleNotFoundError,
     ) as error:
         cause = str(error).strip().partition("\n")[0]
+        cause = re.sub(r"time=('[^']*')", r"--time \1", cause).replace(
+            "cluster=[]", "--independent-rows"
+        )
         print(output.printable(f"polars-nmae: {cause}"), file=sys.stderr)
         return BAD_INPUT
 

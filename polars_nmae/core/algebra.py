@@ -1,6 +1,6 @@
 """Rewritings of row expressions that change their cost but not their value."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
@@ -34,6 +34,11 @@ def is_nonzero(values: pl.Expr) -> pl.Expr:
         case [right, left] if values.meta.eq(left / right):
             return is_nonzero(left)
     return values != 0
+
+
+def over(values: pl.Expr, keys: Sequence[str]) -> pl.Expr:
+    """Polars' `over`, where no keys make one group."""
+    return values.over(keys) if keys else values
 
 
 def folded(combine: Callable[[pl.Expr, pl.Expr], pl.Expr], exprs: Iterable[pl.Expr]) -> pl.Expr:

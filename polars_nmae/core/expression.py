@@ -26,6 +26,7 @@ from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import Trace, by_name, narrowed, placeholder_scope, score
 from polars_nmae.core.statistics import Extreme, PerRow, Statistic, Sum
 
+_ELEMENT = "element"
 _Typed = list[tuple[pl.Expr, pl.DataType]]
 
 
@@ -56,6 +57,9 @@ def aggregation(metric: Metric, complete: Scope) -> pl.Expr:
         for name, s in by_name(rows.findings.statistics).items()
         if name in needed
     }
+    if any(_name(values) == _ELEMENT for values in scope.inputs.values()):
+        # Polars 2.0 cannot nest the `eval` below within another.
+        return score(metric, Rows(scope, lambda s: statistics.get(s.name, s.column), direct=True))
     # The in-memory engine computes an aggregation as often as it is written. This is the one
     # way to name it that also keeps a lazy query on the streaming engine.
     formula = score(metric, Rows(scope, _field, direct=True))
@@ -109,7 +113,7 @@ def _score(metric: Metric, roles: list[str], typed: _Typed) -> pl.Expr:
 
 
 def _name(values: pl.Expr) -> str:
-    return values.meta.output_name(raise_if_undetermined=False) or "element"
+    return values.meta.output_name(raise_if_undetermined=False) or _ELEMENT
 
 
 def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:

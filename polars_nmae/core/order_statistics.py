@@ -1,9 +1,11 @@
 """Statistics that need a group's rows in order, and so cannot be merged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nmae.core.algebra import over
 from polars_nmae.core.guards import nan_if
 from polars_nmae.core.statistics import OfValues, Statistic
 
@@ -39,7 +41,9 @@ class Quantile(OfValues):
         else:
             running = self.scope.row_weights().sort_by(values, nulls_last=True).cum_sum()
             position = running.search_sorted(level * running.last())
-        index = position.cast(pl.Int64, strict=False)
+        index = position.cast(pl.Int64, strict=False).clip(
+            upper_bound=values.len().cast(pl.Int64) - 1
+        )
         return values.sort(nulls_last=True).gather(index, null_on_oob=True)
 
     def level_terms(self) -> pl.Expr:
@@ -54,13 +58,14 @@ class Quantile(OfValues):
         variance = self.level * (1 - self.level) * self.scope.weight_sum(2)
         return variance.sqrt() / self.scope.weight_sum()
 
-    def row_terms(self) -> pl.Expr:
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         # The slope of the quantile function is read over about a 95% interval of the level.
         low, high = (
             (self.level + 2 * side * self.level_error()).clip(0, 1 - _TIE_TOLERANCE)
             for side in (-1, 1)
         )
-        return -self.level_terms() * (self.at(high) - self.at(low)).first() / (high - low)
+        slope = (self.at(high) - self.at(low)).first() / (high - low)
+        return over(-self.level_terms() * slope, keys)
 
     def sum_of_terms(self) -> pl.Expr:
         return pl.lit(0.0)
@@ -85,10 +90,11 @@ class RankCorrelation(Statistic):
         first, second = map(self.scope.nulled, self.operands)
         return pl.corr(first, second, method="spearman")
 
-    def row_terms(self) -> pl.Expr:
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         ranks = (self.scope.nulled(values).rank() for values in self.operands)
         u, v = ((rank - rank.mean()) / rank.std(ddof=0) for rank in ranks)
-        return ((u * v - (u * v).mean() * (u * u + v * v) / 2) / u.count()).fill_null(0.0)
+        terms = (u * v - (u * v).mean() * (u * u + v * v) / 2) / u.count()
+        return over(terms.fill_null(0.0), keys)
 
     def sum_of_terms(self) -> pl.Expr:
         return pl.lit(0.0)

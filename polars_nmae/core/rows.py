@@ -13,6 +13,7 @@ from polars_nmae.core.statistics import (
     Comoment,
     Count,
     Extreme,
+    Gap,
     PerRow,
     Reader,
     Statistic,
@@ -194,6 +195,12 @@ class Rows:
         """The same rows with other inputs, whose statistics are named with `prefix`."""
         scope = replace(self.scope, inputs={**self.scope.inputs, **inputs})
         return replace(self, scope=scope, prefix=prefix)
+
+    def gap(self, name: str, values: pl.Expr, other: "Rows", others: pl.Expr) -> pl.Expr:
+        """The sum of `values` less that of `others`, which are values of `other`."""
+        first, second = self._sum(name, values), other._sum(name, others)
+        self.findings.statistics += (first, second)
+        return self.take(Gap(self.scope, self._key("gap", name), values - others, first, second))
 
     def held(self, factor: pl.Expr) -> pl.Expr:
         self.findings.held.update(factor.meta.root_names())

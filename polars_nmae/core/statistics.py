@@ -1,13 +1,13 @@
 """The statistics that formulas are made of: how each is taken from rows, and merged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, TypeAlias
 
 import polars as pl
 
-from polars_nmae.core.algebra import is_nonzero
+from polars_nmae.core.algebra import is_nonzero, over
 from polars_nmae.core.errors import fail_if
 from polars_nmae.core.scope import Scope
 
@@ -54,6 +54,15 @@ class Statistic:
         """Other statistics that `merge` reads."""
         return ()
 
+    @property
+    def is_sum_of_terms(self) -> bool:
+        """For one that cannot be merged: whether it is best taken by adding up `row_terms`."""
+        return False
+
+    def derived(self) -> pl.Expr | None:
+        """Its value from the columns of other statistics, which then saves an aggregation."""
+        return None
+
     def aggregate(self) -> pl.Expr:
         """Take it from the rows of a group."""
         raise NotImplementedError
@@ -77,8 +86,8 @@ class Statistic:
         """What each part of a group adds to it."""
         return read(self)
 
-    def row_terms(self) -> pl.Expr:
-        """What each row adds to it, to first order."""
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
+        """What each row adds to it, to first order. `keys` mark the groups, outside a group_by."""
         raise NotImplementedError
 
     def sum_of_terms(self) -> pl.Expr:
@@ -98,7 +107,7 @@ class Count(Statistic):
     def aggregate(self) -> pl.Expr:
         return self.scope.count(self.condition)
 
-    def row_terms(self) -> pl.Expr:
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         if self.condition is None:
             return self.scope.row_weights()
         return self.condition.fill_null(False).cast(pl.Float64)
@@ -118,7 +127,7 @@ class WeightSum(Statistic):
     def aggregate_to_zero(self) -> pl.Expr:
         return self.aggregate() * self._least().is_not_null()
 
-    def row_terms(self) -> pl.Expr:
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         return self.scope.row_weights()
 
     def _least(self) -> pl.Expr:
@@ -164,11 +173,22 @@ class Sum(OfValues):
     def has_nonzero(self) -> pl.Expr:
         return self.scope.among(is_nonzero(self.values)).any()
 
-    def row_terms(self) -> pl.Expr:
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         return self.scope.weighted(self.values)
 
     def mean_of_rows(self) -> pl.Expr:
         return self.aggregate() / self.scope.weight_sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Gap(Sum):
+    """The sum of the differences of two values, whose own sums are taken anyway."""
+
+    first: Sum
+    second: Sum
+
+    def derived(self) -> pl.Expr:
+        return self.first.column - self.second.column
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,6 +275,6 @@ class Comoment(Statistic):
         )
         return pl.when(weight != 0).then(read(self) + weight * first * second).otherwise(0.0)
 
-    def row_terms(self) -> pl.Expr:
-        first, second = (s.values - s.mean_of_rows() for s in (self.first, self.second))
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
+        first, second = (s.values - over(s.mean_of_rows(), keys) for s in (self.first, self.second))
         return self.scope.weighted(first.pow(2) if self.is_variance else first * second)

@@ -61,9 +61,7 @@ class CellSource(Source):
         counts = row_counts(Scope.of_complete_rows({role: pl.col(role) for role in roles}))
         return by_name([*counts, *needs(self.trace)])
 
-    def statistics(
-        self, needs: Needs, segments: Segments, units: Sequence[str] = ()
-    ) -> pl.LazyFrame:
+    def _take(self, needs: Needs, segments: Segments, units: Sequence[str]) -> pl.LazyFrame:
         schema, within = self.schema, [*units, PRED]
         merges = {name: s.merge() for name, s in self.needed(needs).items() if name in schema}
         cells = aggregate(self.cells, [*segments.finest, *within], merges)

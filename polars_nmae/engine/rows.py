@@ -1,6 +1,6 @@
 """The rows to score, and the one scan that takes every prediction's statistics from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -67,9 +67,7 @@ class RowSource(Source):
             self._traces[key] = Trace.of(metric, narrowed(metric, complete))
         return self._traces[key]
 
-    def statistics(
-        self, needs: Needs, segments: Segments, units: Sequence[str] = ()
-    ) -> pl.LazyFrame:
+    def _take(self, needs: Needs, segments: Segments, units: Sequence[str]) -> pl.LazyFrame:
         wide = _Wide()
         for pred, model in self.models.items():
             counts = row_counts(self.complete_rows(pred))
@@ -79,8 +77,7 @@ class RowSource(Source):
         cells = aggregate(rows, [*segments.finest, *units], wide.aggregations)
         table = segments.merged(cells, units, wide.merges)
         order = [*segments.columns, *units]
-        if wide.unmergeable:
-            apart = segments.each(partial(_unmergeable, rows, wide.unmergeable, units), rows)
+        for apart in self._unmergeable(rows, wide.unmergeable, segments, units):
             table = (
                 table.join(apart, order, "left", nulls_equal=True)
                 if order
@@ -90,6 +87,28 @@ class RowSource(Source):
         return wide.stacked(
             table.sort(order, nulls_last=True) if order else table, order, self.preds
         )
+
+    def _unmergeable(
+        self,
+        rows: pl.LazyFrame,
+        statistics: Mapping[str, Statistic],
+        segments: Segments,
+        units: Sequence[str],
+    ) -> Iterator[pl.LazyFrame]:
+        """Tables of the statistics that must be taken from the rows anew for each level."""
+        summed = {name: s for name, s in statistics.items() if units or s.is_sum_of_terms}
+        ordered = {name: s.aggregate() for name, s in statistics.items() if name not in summed}
+
+        def sums(keys: Sequence[str]) -> pl.LazyFrame:
+            terms = rows.with_columns(s.row_terms(keys).alias(name) for name, s in summed.items())
+            return aggregate(terms, [*keys, *units], {name: pl.col(name).sum() for name in summed})
+
+        if summed:
+            yield segments.each(sums, rows)
+        if ordered:
+            table = segments.each(lambda keys: aggregate(rows, keys, ordered), rows)
+            # The streaming engine would hold a copy of the rows for each level, all at once.
+            yield table if self.height is None else collect(table, height=0).lazy()
 
     def only(self, preds: Sequence[str]) -> Self:
         return replace(self, models={pred: self.models[pred] for pred in preds})
@@ -202,18 +221,3 @@ class _Wide:
             return table.select(*keys, *shared, pl.lit(preds[0], names).alias(PRED))
         all_names = pl.lit(pl.Series([preds], dtype=pl.Array(names, len(preds)))).first()
         return table.select(*keys, *shared, all_names.alias(PRED), **own).explode(PRED, *own)
-
-
-def _unmergeable(
-    rows: pl.LazyFrame,
-    statistics: Mapping[str, Statistic],
-    units: Sequence[str],
-    keys: Sequence[str],
-) -> pl.LazyFrame:
-    if not units:
-        return aggregate(rows, keys, {name: s.aggregate() for name, s in statistics.items()})
-    terms = {
-        name: s.row_terms().over(keys) if keys else s.row_terms() for name, s in statistics.items()
-    }
-    sums = {name: pl.col(name).sum() for name in terms}
-    return aggregate(rows.with_columns(**terms), [*keys, *units], sums)

@@ -90,7 +90,7 @@ class Segments:
             tables.append(
                 table(level).with_columns(*nulls, pl.lit(index, pl.Int64).alias(GROUPING))
             )
-        return pl.concat(tables, how="diagonal")
+        return pl.concat(tables, how="diagonal", parallel=False)
 
     def merged(
         self, cells: pl.LazyFrame, within: Sequence[str], merges: Mapping[str, pl.Expr]
@@ -103,9 +103,10 @@ class Segments:
         for level in reversed(self.levels):
             if level not in tables:
                 nearest = min((finer for finer in tables if set(level) <= set(finer)), key=len)
-                # A constant key, so that no rows give no total.
-                groups = tables[nearest].group_by([*level, *within] or pl.lit(0).alias(GROUPING))
-                tables[level] = groups.agg(**merges).cache()
+                keys = [*level, *within]
+                # No rows give no total, as they give no segment.
+                table = aggregate(tables[nearest], keys, {**merges, "cells": pl.len()})
+                tables[level] = table.filter(pl.col("cells") > 0).drop("cells").cache()
         return self.each(lambda level: tables[tuple(level)], cells)
 
     def present(self, table: pl.LazyFrame, outputs: Sequence[pl.Expr]) -> pl.LazyFrame:

@@ -37,7 +37,6 @@ class Source(ABC):
     def trace(self, metric: Metric) -> Trace:
         """A trace that reads the columns which `statistics` gives."""
 
-    @abstractmethod
     def statistics(
         self, needs: Needs, segments: Segments, units: Sequence[str] = ()
     ) -> pl.LazyFrame:
@@ -45,6 +44,14 @@ class Source(ABC):
 
         With `units`, a statistic that cannot be merged is given as the sum of its rows' terms.
         """
+        derived = {s.name: value for s in needs(self.trace) if (value := s.derived()) is not None}
+        taken = self._take(
+            lambda trace: (s for s in needs(trace) if s.name not in derived), segments, units
+        )
+        return taken.with_columns(**derived) if derived else taken
+
+    @abstractmethod
+    def _take(self, needs: Needs, segments: Segments, units: Sequence[str]) -> pl.LazyFrame: ...
 
     @abstractmethod
     def only(self, preds: Sequence[str]) -> Self: ...

@@ -63,5 +63,5 @@ def unit_totals(
     totals = UnitTotals(cells, segments.columns, PRED, merges)
     if unmergeable:
         apart = source.statistics(per_segment, segments).select(unmergeable)
-        totals.segments = totals.segments.hstack(source.collect(apart))
+        totals.segments = totals.segments.hstack(source.collect(apart.head(totals.segments.height)))
     return totals

@@ -8,7 +8,7 @@ import polars as pl
 from polars_nmae.core.errors import plain_errors
 
 # Up to here, starting the streaming engine takes longer than it saves.
-_SMALL_ROWS = 20_000
+_SMALL_ROWS = 150_000
 
 
 @dataclass(frozen=True)

@@ -162,8 +162,6 @@ class PairedTest(Estimate):
 
     def steps(self, trace: Trace) -> list[Step]:
         steps, score, wins = super().steps(trace), self.column(), self.column("wins")
-        if _linear(trace) is None:
-            steps.append(dict.fromkeys(map(self.name, ["error", "degrees"]), _NULL))
         if self.units.are_rows:
             wins = (1 - _signs(trace).column / total_weight(trace.scope).column) / 2
         error = self.column("error")

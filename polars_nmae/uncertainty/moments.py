@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations_with_replacement
@@ -27,10 +27,17 @@ class _Product(Statistic):
         # A row's term of a comoment depends on the means of the whole segment.
         return all(factor.mergeable and not factor.companions for factor in self.factors)
 
+    @property
+    def is_sum_of_terms(self) -> bool:
+        return True
+
     def aggregate(self) -> pl.Expr:
-        first, second, *others = (factor.row_terms() for factor in self.factors)
+        return self.row_terms().sum()
+
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
+        first, second, *others = (factor.row_terms(keys) for factor in self.factors)
         pair = squared(first) if self.factors[0].key == self.factors[1].key else first * second
-        return reduce(operator.mul, others, pair).sum()
+        return reduce(operator.mul, others, pair)
 
 
 def _product(*factors: Statistic) -> Statistic:

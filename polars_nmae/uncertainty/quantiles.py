@@ -1,11 +1,13 @@
 """Intervals for a quantile: the order statistics at the ends of an interval for its level."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import polars as pl
 
+from polars_nmae.core.algebra import over
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.order_statistics import Quantile
 from polars_nmae.core.rows import Rows
@@ -31,8 +33,8 @@ class _LevelError(Statistic):
     def aggregate(self) -> pl.Expr:
         return self.quantile.level_error()
 
-    def row_terms(self) -> pl.Expr:
-        return self.quantile.level_terms()
+    def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
+        return over(self.quantile.level_terms(), keys)
 
     def sum_of_terms(self) -> pl.Expr:
         return pl.lit(0.0)

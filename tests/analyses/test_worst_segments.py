@@ -223,3 +223,36 @@ def test_errors(options, message):
     frame = noise(0, 100).with_columns(**{f"c{i}": 1 for i in range(50)})
     with pytest.raises(ValueError, match=message):
         pn.worst_segments(frame, "y", **{"pred": "p", "over": OVER, **options})
+
+
+def test_far_dates_and_a_repeated_hour():
+    assert_selects_its_rows(HOURS.dt.date().set(STEPS >= 667, dt.date(9999, 12, 31)))
+    minutes = pl.Series([dt.datetime(2024, 10, 27) + dt.timedelta(seconds=7 * s) for s in STEPS])
+    assert_selects_its_rows(
+        minutes.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")
+    )
+
+
+@pytest.mark.parametrize("units", [{}, {"cluster": "hour"}])
+def test_no_segment_holds_over_three_quarters_of_the_rows(units):
+    frame = plant(noise(0), pl.col("price") >= 0.1)
+    assert pn.worst_segments(frame, "y", "p", over=OVER, **units)["n"].max() <= 4500
+
+
+@pytest.mark.parametrize("metric", ["mae", "rmse", "wape"])
+@pytest.mark.parametrize("units", [{}, {"time": "t"}])
+def test_a_baseline_shows_where_a_model_got_worse(metric, units):
+    errors = noise(1).select(pl.col("p") - pl.col("y")).to_series()
+    frame = noise(0).with_columns(old=pl.col("y") + 1.3 * errors, t=pl.int_range(6000) // 10)
+    hard = pl.col("kind") == "u"  # for both models, and so no finding
+    frame = plant(frame, hard, 4).with_columns(
+        old=pl.when(hard).then(pl.col("y") + 5.2 * errors).otherwise("old")
+    )
+    options = {"baseline": "old", "metric": metric, **units}
+    assert significant(frame, **options) == []
+    frame = plant(frame, pl.col("shop") == "c")
+    table = pn.worst_segments(frame, "y", "p", over=OVER, **options)
+    assert "\"shop\" = 'c'" in table["segment"][0]
+    for segment, *scores in table["segment", "score", "baseline_score"].rows():
+        own = pn.evaluate(frame.filter(pl.sql_expr(segment)), "y", ["p", "old"], {"s": metric})
+        assert scores == close(own["s"].to_list())

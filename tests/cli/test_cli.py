@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 import polars_nmae as pn
 from polars_nmae.cli.app import main
 from polars_nmae.cli.dates import parse_times
-from tests.support import close, sample
+from tests.support import ROOT, close, sample
 
 FRAME = sample(60)
 SCORE = ["--actual", "y", "--pred", "p", "--by", "g"]
@@ -241,7 +241,7 @@ def test_a_bad_call_gives_one_line(run, tmp_path, arguments, cause):
 
 
 def test_gates(score_text):
-    text = "g,y,p\n" + "good,10,11\n" * 5 + "tiny,10,20\n"
+    text = "g,y,p\n" + "good,10,11\n" * 3 + "good,10,10.5\ngood,10,11.5\ntiny,10,20\n"
     assert score_text(text, "--fail-above", "nmae=1")[::2] == (0, "")
     assert score_text(text, "--fail-above", "nmae=0.2")[::2] == (
         1,
@@ -348,3 +348,11 @@ def test_keys_from_folder_names_stay_as_written(run):
         pl.DataFrame({"y": 0, "p": pred}).write_parquet(f"all/g={folder}/0.parquet", mkdir=True)
     rows = json.loads(run("evaluate", "all", *SCORE, "--format", "json")[1])
     assert [(row["g"], row["mae"]) for row in rows] == [("007", 1), ("7", 9), ("a/b", 2)]
+
+
+def test_intervals_need_the_time_named_where_a_file_has_dates(capsys):
+    command = ["evaluate", str(ROOT / "docs" / "flights_sample.parquet"), "--ci=0.9"]
+    command += ["--actual=arr_delay", "--pred=dep_delay"]
+    assert main(command) == 2
+    assert "--time 'date'" in capsys.readouterr().err
+    assert main([*command, "--time=date"]) == main([*command, "--independent-rows"]) == 0

@@ -12,11 +12,10 @@ import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.dataset
 import pytest
-from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import MERGEABLE, physical_plan, sample
+from tests.support import MERGEABLE, counting_scan, physical_plan, sample
 
 FRAME = sample(200).with_columns(q=pl.when(pl.col("x") > 9).then("q"))
 KINDS = {
@@ -99,21 +98,11 @@ def test_an_empty_frame_gives_the_right_columns(by, options):
     assert empty["n"].sum() == empty["nmae"].count() == 0
 
 
-def counting_scan():
-    scans = []
-
-    def read(columns, predicate, *_):
-        scans.append(columns)
-        yield FRAME.filter(True if predicate is None else predicate).select(columns or pl.all())
-
-    return register_io_source(read, schema=FRAME.schema), scans
-
-
 @pytest.mark.parametrize(
     "options", [{}, {"sum_to": "x"}, {"average_over": "x"}, {"ci": 0.9, "cluster": "x"}]
 )
 def test_a_lazy_table_scans_once_and_only_when_collected(options):
-    source, scans = counting_scan()
+    source, scans = counting_scan(FRAME)
     metrics = [metric for metric in MERGEABLE if not metric.inputs()]
     table = pn.evaluate(
         source, "y", ["p", "q"], metrics, by=["g", "h"], subtotals="cube", **options
@@ -168,7 +157,7 @@ MISSING = pl.exceptions.ColumnNotFoundError
     ],
 )
 def test_errors_come_before_any_row_is_read(options, error, message):
-    source, scans = counting_scan()
+    source, scans = counting_scan(FRAME)
     with pytest.raises(error, match=message):
         pn.evaluate(source, **{"actual": "y", "pred": "p", **options})
     assert scans == []

@@ -156,7 +156,8 @@ def test_swapped_m4_models_differ_by_rows_but_not_by_series():
             pn.compare(runs, "y", "a", baseline="b", by="run", **options)["p_value"] < 0.05
         ).mean()
 
-    assert alarms() > 0.3
+    assert alarms(cluster=[]) > 0.3
+    assert alarms() < 0.075
     assert alarms(cluster="series") < 0.075
     assert alarms(average_over="series") < 0.075
 

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import sample
+from tests.support import counting_scan, sample
 
 FRAME = (
     sample(3000)
@@ -122,7 +122,7 @@ def test_the_page(show, report, width):
     with show(report, width) as page:
         answers = page.locator(".answers").inner_text()
         assert all(text in answers for text in ["p is best", "g = b and h = 2", "30 (1.0%)"])
-        assert "each day as one independent unit" in page.locator("header").inner_text()
+        assert "take day as the time" in page.locator("header").inner_text()
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         if width > 1000:
             models = page.locator("#models").bounding_box()
@@ -233,3 +233,17 @@ def test_a_missing_extra_says_how_to_install_it():
     code = "import sys; sys.modules['altair'] = None; import polars_nmae as pn; pn.report({}, 'y', 'p')"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[report]"' in result.stderr
+
+
+@pytest.mark.parametrize("options", [{"sum_to": "day"}, {"average_over": "day"}])
+def test_sums_averages_and_another_confidence(options):
+    report = pn.report(FRAME, "y", "p", by="g", baseline=0, ci=0.8, **options)
+    table = pn.evaluate(FRAME, "y", ["p", 0], by="g", subtotals="rollup", ci=0.8, **options)
+    assert_frame_equal(report.scores, table)
+    assert "80% intervals" in report.to_html()
+
+
+def test_the_only_date_is_the_time_and_the_data_is_read_once():
+    source, scans = counting_scan(FRAME)
+    assert "take <b>day</b> as the time" in pn.report(source, "y", ["p", "q"], by="g").to_html()
+    assert len(scans) == 1

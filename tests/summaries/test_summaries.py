@@ -77,6 +77,7 @@ def test_files_filters_and_intervals(tmp_path, weight):
             FRAME.filter(recent), "y", ["p", "q"], MERGEABLE, weight=weight, **options
         )
         assert_same(year.filter(recent).evaluate(**options), expected, 1e-7)
+    assert_same(year.evaluate(metrics=pn.MAE()), year.evaluate(metrics="mae"))
     assert year.filter(pred="q").evaluate(metrics="mae").columns[:3] == ["day", "g", "pred"]
 
 

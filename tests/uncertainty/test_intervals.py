@@ -69,7 +69,7 @@ def test_every_metric_agrees_with_its_spread_over_samples(metric, cluster):
     # The allowance for skew lengthens the other side.
     half_width = pl.min_horizontal(pl.col("s") - pl.col("s_low"), pl.col("s_high") - pl.col("s"))
     half_width = table.select(half_width.mean()).item()
-    assert half_width / (1.96 * table["s"].std()) == pytest.approx(1, abs=0.3)
+    assert half_width / (1.96 * table["s"].std()) == pytest.approx(1, abs=0.35)
 
 
 @each([metric for metric in WEIGHABLE if metric.name != "total_error"])

@@ -155,8 +155,8 @@ def _pooled(total_variance: float, residuals: Floats, contrast: Floats, weight: 
 
     Persistent errors inflate it only as far as the segment's own units follow one another.
     """
-    squares = residuals @ residuals
-    persistence = max((total_variance - squares) / (total_variance + squares), 0)
-    together = persistence * max(contrast[1:] @ contrast[:-1] / (contrast @ contrast), 0)
+    squares = np.float64(residuals @ residuals)
+    persistence = np.fmax((total_variance - squares) / (total_variance + squares), 0)
+    together = persistence * np.fmax(contrast[1:] @ contrast[:-1] / (contrast @ contrast), 0)
     inflation = (1 + together) / (1 - together)
     return float(np.nan_to_num(squares * inflation * (contrast @ contrast) / (weight @ weight)))

@@ -95,6 +95,7 @@ class UnitTotals:
     @np.errstate(all="ignore")
     def spread(self, trace: Trace, units: Units, *, with_skew: bool) -> Spread:
         pull, squares = self.pulls(trace)
+        pull[(self._per_segment(pull * pull) <= FLAT * squares)[self.segment_of_cell]] = 0
         loss = self.centred(trace.drivers[0]) if with_skew else np.zeros_like(pull)
         weight, size = self.terms(total_weight(trace.scope)), self.terms(trace.denominator)
         spread = self.layout(units).spread(Terms(pull, weight, size, loss))

@@ -1,0 +1,181 @@
+"""What is taken as independent, and the variances that follow."""
+
+import datetime as dt
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from scipy import stats
+
+import polars_nmae as pn
+from benchmarks.rates import persistent
+from polars_nmae.uncertainty import units
+from tests.support import MERGEABLE, close, each, sample
+
+RNG = np.random.default_rng(0)
+PANEL = (
+    sample(12 * 50)
+    .with_columns(id=pl.int_range(600) // 50, t=pl.int_range(600) % 50)
+    .with_columns(
+        p=pl.col("p") + np.tile(persistent(RNG, 0.7, 50), 12) + RNG.normal(size=12).repeat(50)
+    )
+    .with_columns(date=dt.date(2024, 1, 1) + pl.duration(days="t"))
+    .sample(fraction=1, shuffle=True, seed=0)
+)
+
+
+def table(frame=PANEL, metric="bias", **options):
+    return pn.evaluate(frame, "y", "p", {"s": metric}, ci=0.95, **options)
+
+
+def half_width(frame=PANEL, **options):
+    low, high = table(frame, **options)["s_low", "s_high"].row(0)
+    return None if low is None else (high - low) / 2
+
+
+def pulls(*keys):
+    error = pl.col("p") - pl.col("y")
+    terms = PANEL.with_columns(z=(error - error.mean()) / pl.len())
+    return terms.group_by(keys).agg(pl.col("z").sum()).sort(keys)["z"].to_numpy()
+
+
+def long_run(z):
+    length = len(z)
+    observed = z[1:] @ z[:-1] / (z @ z)
+    r = min(max(observed + (1 + 3 * observed) / length, 0), 0.97)
+    waves = [math.pi * j / length for j in range(1, int(0.35 * length ** (2 / 3)) + 1)]
+    powers = [
+        2
+        * sum(x * math.cos(w * (t + 0.5)) for t, x in enumerate(z)) ** 2
+        * (1 + r * r - 2 * r * math.cos(w))
+        / (1 - r) ** 2
+        for w in waves
+    ]
+    return np.mean(powers), len(waves), length * (1 - r) / (1 + r)
+
+
+def test_time_follows_its_definition():
+    variance, degrees, count = long_run(pulls("t"))
+    assert half_width(time="t") == close(stats.t.ppf(0.975, degrees) * math.sqrt(variance), 1e-6)
+    assert table(time="t")["n_units"].item() == round(count, 1)
+
+
+def test_two_way_follows_its_definition():
+    by_time, waves, _ = long_run(pulls("t"))
+    by_id, by_cell = (z @ z * len(z) / (len(z) - 1) for z in (pulls("id"), pulls("id", "t")))
+    variance = max(by_id + by_time - by_cell, by_id, by_time)
+    degrees = (by_id + by_time) ** 2 / (by_id**2 / 11 + by_time**2 / waves)
+    expected = stats.t.ppf(0.975, degrees) * math.sqrt(variance)
+    assert half_width(cluster="id", time="t") == close(expected, 1e-3)
+
+
+HISTORY = pn.History(PANEL.with_columns(pl.col("t") - 50), "y", series="id", time="t", season=1)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"cluster": "date"}, {"time": "t"}),
+        ({"cluster": ["id", "date"]}, {"cluster": "id", "time": "t"}),
+        ({"cluster": "t", "time": "t"}, {"time": "t"}),
+        ({"history": HISTORY}, {"cluster": "id", "time": "t"}),
+        ({"history": HISTORY, "by": "id"}, {"time": "t", "by": "id"}),
+        ({"history": HISTORY, "cluster": []}, {"cluster": []}),
+        ({"sum_to": "date"}, {"sum_to": "t", "time": "t"}),
+        ({"sum_to": "t", "time": "date"}, {"sum_to": "t", "time": "t"}),
+        ({"average_over": "date"}, {"time": "t"}),
+        ({"average_over": "id"}, {"cluster": "id"}),
+        ({"average_over": "id", "time": "t"}, {"cluster": "id", "time": "t"}),
+        ({"by": "date"}, {"by": "date", "cluster": []}),
+    ],
+)
+def test_calls_that_name_the_same_units(given, meant):
+    assert table(**meant)["s_low"].count()
+    assert_frame_equal(table(**given), table(**meant))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rows: pn.evaluate(rows, "y", "p", ci=0.9, by=pl.col("date").dt.month()),
+        lambda rows: pn.compare(rows, "y", "p", baseline="q"),
+        lambda rows: pn.rank(rows, "y", ["p", "q"]),
+        lambda rows: pn.worst_segments(rows, "y", "p", over="g"),
+    ],
+)
+def test_dates_that_are_not_named_stop_the_call(call):
+    with pytest.raises(ValueError, match=r"dates in 'date'.*time='date'.*cluster=\[\]"):
+        call(PANEL.lazy())
+
+
+@each([pn.MAE(), pn.R2(), pn.MedAE(), pn.Spearman(), pn.NMAE(normalizer="iqr")])
+@pytest.mark.parametrize("options", [{}, {"cluster": "id"}, {"average_over": "id"}])
+def test_a_segment_has_the_interval_of_its_rows_alone(metric, options):
+    frame = PANEL.with_columns(p=pl.when((pl.col("t") > 9) | (pl.col("g") != "a")).then("p"))
+    both = pn.evaluate(
+        frame,
+        "y",
+        ["q", "p"],
+        {"s": metric},
+        by="g",
+        subtotals="rollup",
+        ci=0.95,
+        time="t",
+        **options,
+    )
+    for g, *ends in both.filter(pred="p")["g", "s", "s_low", "s_high"].rows():
+        alone = table(frame if g is None else frame.filter(g=g), metric, time="t", **options)
+        assert ends == close(list(alone["s", "s_low", "s_high"].row(0)), 1e-6)
+
+
+@each(MERGEABLE)
+def test_a_summary_gives_the_intervals_of_its_rows(metric):
+    summary = pn.summarize(PANEL, "y", "p", {"s": metric}, by=["id", "date"])
+    options = {"by": [], "cluster": "id", "time": "date"}
+    assert_frame_equal(summary.evaluate(ci=0.95, **options), table(metric=metric, **options))
+
+
+def test_no_evidence_is_null():
+    steady = pl.DataFrame({"y": [1.1, 2.3, 3.7]}).with_columns(a=pl.col("y") + 1, b=pl.col("y") + 2)
+    row = pn.compare(steady, "y", "a", baseline="b").row(0, named=True)
+    assert (row["p_value"], row["difference_low"], row["win_rate"]) == (None, None, 1)
+    perfect = PANEL.with_columns(p="y")
+    for options in ({"cluster": []}, {"cluster": "id"}, {"time": "t"}):
+        assert half_width(perfect, metric="mae", **options) is None
+    assert half_width(PANEL.filter(id=0), cluster="id") is None
+    wandering = pl.DataFrame({"t": range(48), "y": 0, "p": persistent(RNG, 0.99, 48)})
+    assert half_width(wandering, metric="mae", time="t") is None
+
+
+def test_three_clusters_are_enough_though_unequal():
+    rows = sample(59).with_columns(id=pl.int_range(59) % 3)
+    assert half_width(rows, cluster="id") > 0
+    assert table(rows, cluster="id")["n_units"].item() == 3
+
+
+def test_a_proportion_is_no_surer_than_its_rows_make_it():
+    rows = pl.DataFrame({"id": np.arange(200) // 2, "y": 0, "p": [0, 9] * 100})
+    assert half_width(rows, metric=pn.Within(tolerance=1), cluster="id") == close(0.07, 0.005)
+
+
+def test_tests_notice_runs_of_rows_that_move_together():
+    runs = pl.DataFrame({"y": 0, **{m: RNG.normal(size=60).repeat(50) for m in "ab"}})
+    assert pn.compare(runs, "y", "a", baseline="b")["n_units"].item() == 30
+    shuffled = runs.sample(fraction=1, shuffle=True, seed=0)
+    assert pn.compare(shuffled, "y", "a", baseline="b")["n_units"].item() == 3000
+    stacked = pl.concat(runs.with_columns(g=g) for g in range(20))
+    assert pn.compare(stacked, "y", "a", baseline="b", by="g")["n_units"].to_list() == close(
+        [30] * 20, 0.01
+    )
+
+
+def test_very_many_times_are_pooled_before_they_are_grouped(monkeypatch):
+    rows = pl.DataFrame({"t": np.arange(40_000) ** 2, "y": 0, "p": persistent(RNG, 0.99, 40_000)})
+    exact = half_width(rows, time="t")
+    monkeypatch.setattr(units, "MOST_TIMES", 2000)
+    pooled, pooled_units = units.pooled_times(rows.lazy(), units.Units(time="t"))
+    assert pooled.collect()[pooled_units.time].n_unique() <= 2000
+    assert half_width(rows, time="t") == pytest.approx(exact, rel=0.05)
+    assert exact > 8 * half_width(rows, cluster=[])

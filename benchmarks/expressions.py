@@ -70,6 +70,10 @@ FORMULAS: dict[str, tuple[dict, pl.Expr]] = {
     ),
     "tweedie_deviance": ({"power": 1}, (2 * (Y * (Y / P).log() - Y + P)).mean()),
     "pinball": ({"quantile": 0.9}, pinball(E, 0.9).mean()),
+    "scaled_pinball": ({"quantile": 0.9, "scale": "w"}, (pinball(E, 0.9) / pl.col("w")).mean()),
+    "below": ({}, (Y <= P).mean()),
+    "mean_actual": ({}, Y.mean()),
+    "mean_pred": ({}, P.mean()),
     "coverage": (BOUNDS, Y.is_between(LO, HI).mean()),
     "interval_width": (BOUNDS, (HI - LO).mean()),
     "interval_score": (

@@ -29,7 +29,7 @@ class Race:
     values: Callable[[Any], Any] | None = None
     """Takes the numbers that must agree from a result; None where the jobs differ by design."""
     careless: Sequence[str] = ()
-    """Peers that get this input wrong, and are shown only for their time."""
+    """Peers that get this input wrong or do only part of the job, and are shown only for their time."""
     tolerance: float = 1e-7
 
 
@@ -67,7 +67,7 @@ def run(race: Race) -> Outcome:
     spent = dict(seconds)
     for turn in range(40):
         for name, job in jobs.items():
-            if spent[name] < _SECONDS_PER_CONTENDER or (turn < 2 and seconds[name] < 2):
+            if spent[name] < _SECONDS_PER_CONTENDER or (turn < 2 and seconds[name] < 1.5):
                 elapsed = _timed(job)[1]
                 spent[name] += elapsed
                 seconds[name] = min(seconds[name], elapsed)

@@ -26,18 +26,30 @@ def intervals(rows: int) -> Iterator[Race]:
     frame = with_groups(forecasts(rows), 100)
     table = partial(pn.evaluate, frame, "y", models(4), by=REPORT_KEYS, subtotals=REPORT_LEVELS)
     jobs = {
-        "report": ({"metrics": FIVE_METRICS}, {}),
-        "report, weights": ({"metrics": FIVE_METRICS, "weight": "w"}, {}),
-        "report, 100 clusters": ({"metrics": FIVE_METRICS}, {"cluster": "g"}),
-        "R² by region": ({"metrics": "r2", "by": "region", "subtotals": None}, {}),
-        "median by region": ({"metrics": "medae", "by": "region", "subtotals": None}, {}),
+        "report": {"metrics": FIVE_METRICS},
+        "report, weights": {"metrics": FIVE_METRICS, "weight": "w"},
+        "R² by region": {"metrics": "r2", "by": "region", "subtotals": None},
+        "median by region": {"metrics": "medae", "by": "region", "subtotals": None},
     }
-    for name, (plain, extra) in jobs.items():
+    for name, plain in jobs.items():
         yield Race(
             name,
-            partial(table, **plain, **extra, ci=0.95),
+            partial(table, **plain, ci=0.95),
             {"no intervals": partial(table, **plain)},
         )
+    split = {"by": [*REPORT_KEYS, "g"], "subtotals": [[*level, "g"] for level in REPORT_LEVELS]}
+    for unit in ("cluster", "time"):
+        ours = partial(table, FIVE_METRICS, ci=0.95, **{unit: "g"})
+        yield Race(
+            f"report, 100 {unit}s", ours, {"by that key": partial(table, FIVE_METRICS, **split)}
+        )
+    timed = partial(pn.evaluate, frame.with_row_index("t"), "y", models(4), "mae")
+    ours = partial(timed, by="region", ci=0.95, time="t")
+    yield Race(
+        "MAE by region, a time for each row",
+        ours,
+        {"by that key": partial(timed, by=["region", "t"])},
+    )
     if rows < 200_000:
         return
     small = frame.head(200_000)
@@ -67,10 +79,24 @@ def compare(rows: int) -> Iterator[Race]:
         p_values = 2 * stats.t.sf(abs(t.to_numpy()), cells.select(pl.col("n") - 1).to_numpy())
         return pl.DataFrame({"p_value": p_values.ravel()})
 
-    ours = partial(pn.compare, frame, "y", models(4)[1:], baseline="m0", by=keys)
+    ours = partial(pn.compare, frame, "y", models(4)[1:], baseline="m0", by=keys, cluster=[])
     yield Race(
         "MAE", ours, {"hand-written": by_hand}, lambda table: scores(table.select("p_value"))
     )
+
+
+def rank(rows: int) -> Iterator[Race]:
+    """`rank` by MAE, against the plain table of the same models."""
+    ten = forecasts(rows, count=10)
+    jobs = {
+        "10 models": (ten, 10, None),
+        "10 models by region and category": (ten, 10, REPORT_KEYS[:2]),
+        "50 models, a tenth of the rows": (forecasts(rows // 10, count=50), 50, None),
+    }
+    for name, (frame, count, by) in jobs.items():
+        plain = partial(pn.evaluate, frame, "y", models(count), "mae", by=by)
+        ours = partial(pn.rank, frame, "y", models(count), by=by)
+        yield Race(name, ours, {"evaluate": plain})
 
 
 def planted(rows: int, columns: int) -> pl.DataFrame:

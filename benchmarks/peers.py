@@ -32,6 +32,21 @@ def hand_written(
     return pl.concat(pl.collect_all(queries), how="diagonal")
 
 
+def bare_sums(
+    rows: pl.LazyFrame, preds: Sequence[str], keys: Sequence[str], *, nulls: bool, weighted: bool
+) -> pl.LazyFrame:
+    """The sums that the table needs, per cell: no subtotals, no order and no scores."""
+    sums, y = {"rows": pl.len()}, pl.col("y").cast(pl.Float64)
+    for pred in preds:
+        error = pl.col(pred).cast(pl.Float64) - y
+        own, actual = (pred, pl.when(error.is_not_null()).then(y)) if nulls else ("", y)
+        terms = {f"e{pred}": error, f"a{pred}": error.abs(), f"s{pred}": error.pow(2)}
+        terms |= {f"y{own}": actual, f"v{own}": actual.abs()}
+        sums |= {n: (t * pl.col("w") if weighted else t).sum() for n, t in terms.items()}
+        sums |= {f"n{pred}": error.count()} if nulls else {}
+    return rows.group_by(keys).agg(**sums, **({"w": pl.sum("w")} if weighted else {}))
+
+
 def grouping_sets(
     source: str,
     preds: Sequence[str],

@@ -12,9 +12,9 @@ import sys, time
 import polars as pl, polars_nmae as pn
 start = time.perf_counter()
 table = pn.evaluate(
-    pl.scan_parquet(sys.argv[1]), "y", {models(4)}, {FIVE_METRICS},
+    sys.argv[1], "y", {models(4)}, {FIVE_METRICS},
     by={REPORT_KEYS}, subtotals={REPORT_LEVELS},
-).collect()
+)
 seconds = time.perf_counter() - start
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(table["n"][0], seconds, int(peak.split()[1]) / 1e3)

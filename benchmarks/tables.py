@@ -22,7 +22,7 @@ from benchmarks.data import (
     with_series,
 )
 from benchmarks.harness import Race, scores
-from benchmarks.peers import grouping_sets, hand_written
+from benchmarks.peers import bare_sums, grouping_sets, hand_written
 
 
 def race(
@@ -40,7 +40,7 @@ def race(
     if parquet:
         path = scratch("rows.parquet")
         frame.write_parquet(path)
-        data, database, source = pl.scan_parquet(path), duckdb_with(frame.clear()), f"'{path}'"
+        data, database, source = path, duckdb_with(frame.clear()), f"'{path}'"
     else:
         data, database, source = frame, duckdb_with(frame), "t"
     options = {
@@ -48,16 +48,20 @@ def race(
         "weight": "w" if weighted else None,
     }
     sql = grouping_sets(source, preds, levels, by_sums=len(levels) == 1, **style)
+    lazy = pl.scan_parquet(data) if parquet else frame.lazy()
+    bare = {"bare sums": bare_sums(lazy, preds, levels[-1], **style).collect}
     return Race(
         name,
         lambda: (
             pn.evaluate(data, "y", preds, FIVE_METRICS, by=levels[-1], **options).lazy().collect()
         ),
         {
-            "hand-written": partial(hand_written, data.lazy(), preds, levels, **style),
+            "hand-written": partial(hand_written, lazy, preds, levels, **style),
             "DuckDB": lambda: database.sql(sql).pl(),
+            **bare,
         },
         scores,
+        careless=list(bare),
         tolerance=tolerance,
     )
 
@@ -74,26 +78,6 @@ def report(rows: int) -> Iterator[Race]:
     for name, frame, weighted in variations(rows):
         yield race(f"memory, {name}", frame, REPORT_LEVELS, weighted=weighted)
         yield race(f"Parquet, {name}", frame, REPORT_LEVELS, weighted=weighted, parquet=True)
-
-
-def floor(rows: int) -> Iterator[Race]:
-    """What the engine needs for the report's rows: keys, bare sums, and unmasked statistics."""
-    frame, y = forecasts(rows), pl.col("y")
-    error = pl.col(models(4)) - y
-    sums = [y.sum(), y.abs().sum(), error.sum(), error.abs().sum(), error.pow(2).sum(), pl.len()]
-    needed = [total.name.suffix(f" {at}") for at, total in enumerate(sums)]
-    for parquet in (False, True):
-        job = race("", frame, REPORT_LEVELS, parquet=parquet)
-        cells = (pl.scan_parquet(scratch("rows.parquet")) if parquet else frame.lazy()).group_by(
-            REPORT_KEYS
-        )
-        peers = {
-            "keys alone": cells.len().collect,
-            "bare sums": cells.agg(pl.col("y", *models(4)).sum()).collect,
-            "the 15 sums needed": cells.agg(needed).collect,
-            "DuckDB": job.peers["DuckDB"],
-        }
-        yield Race("Parquet" if parquet else "memory", job.ours, peers)
 
 
 def series(rows: int) -> Iterator[Race]:
@@ -122,20 +106,70 @@ def history(rows: int) -> Iterator[Race]:
     )
     days = (pl.date(2020, 1, 1) + pl.duration(days="ds")).alias("ds")
     shapes = {
-        "integer times": (train, 7),
-        "dates": (train.with_columns(days), "7d"),
-        "sorted by time": (train.sort("ds", maintain_order=True), 7),
+        "integer times": (train, test, 7),
+        "dates": (train.with_columns(days), test.with_columns(days), "7d"),
+        "sorted by time": (train.sort("ds", maintain_order=True), test, 7),
     }
-    for name, (past, season) in shapes.items():
+    for name, (past, test, season) in shapes.items():
 
-        def ours(past=past, season=season):
+        def ours(past=past, test=test, season=season):
             scales = pn.History(past, "y", series="unique_id", time="ds", season=season)
             return pn.evaluate(test, "y", models(4), "mase", by="unique_id", history=scales)
 
-        def theirs(past=past):
+        def theirs(past=past, test=test):
             return losses.mase(test, models(4), 7, past)  # it takes no LazyFrame
 
         yield Race(name, ours, {"utilsforecast": theirs}, scores)
+
+
+def backtest(rows: int) -> Iterator[Race]:
+    """MASE, coverage and scaled CRPS of 2 models per series and cutoff, as statsforecast lays them out."""
+    count, preds = rows // 100, models(2)
+    train = with_series(forecasts(rows, count=2), count).select("unique_id", "ds", "y", *preds)
+    folds = train.filter(pl.col("ds") >= 86).with_columns(
+        *(
+            (pl.col(p) * f).alias(f"{p}-{side}-80")
+            for p in preds
+            for side, f in (("lo", 0.8), ("hi", 1.2))
+        ),
+        cutoff=pl.when(pl.col("ds") >= 93).then(92).otherwise(85).cast(pl.Int64),
+    )
+    train = train.drop(preds)
+    for kind, convert in {"Polars": lambda frame: frame, "pandas": pl.DataFrame.to_pandas}.items():
+        past, scored = convert(train), convert(folds)
+
+        def ours(past=past, scored=scored):
+            scales = pn.History(past, "y", series="unique_id", time="ds", season=7, cutoff="cutoff")
+            metrics = ["mase", pn.Coverage(level=0.8), "scaled_crps"]
+            return pn.evaluate(
+                scored, "y", preds, metrics, by=["unique_id", "cutoff"], history=scales
+            )
+
+        metrics = [partial(losses.mase, seasonality=7), losses.coverage, losses.scaled_crps]
+        theirs = partial(evaluation.evaluate, scored, metrics, preds, train_df=past, level=[80])
+        yield Race(kind, ours, {"utilsforecast": theirs}, scores)
+
+
+def align(rows: int) -> Iterator[Race]:
+    """A long table and its actuals, against a pivot and a join that check nothing."""
+    for name, (count, levels) in {
+        "4 models": (4, [None]),
+        "4 models × 5 quantiles": (4, [0.05, 0.25, 0.4, 0.75, 0.95]),
+    }.items():
+        cases = rows // count // len(levels)
+        wide = with_series(forecasts(cases, count=count), max(cases // 50, 1))
+        keys, labels = ["unique_id", "ds"], ["variable", *(["q"] if levels[0] else [])]
+        long = wide.unpivot(models(count), index=keys)
+        long = pl.concat(long.with_columns(q=q) for q in levels) if levels[0] else long
+        actuals = wide.select(*keys, "y")
+
+        def by_hand(long=long, actuals=actuals, labels=labels, keys=keys):
+            cases = long.pivot(labels, index=keys, values="value", aggregate_function="first")
+            return cases.join(actuals, on=keys, how="full", coalesce=True)
+
+        options = {"value": "value", "model": "variable", "quantile": "q" if levels[0] else None}
+        ours = partial(pn.align, long, actuals, on=keys, **options)
+        yield Race(name, ours, {"unchecked": by_hand}, lambda table: scores(table.sum()))
 
 
 def shapes(rows: int) -> Iterator[Race]:
@@ -145,6 +179,8 @@ def shapes(rows: int) -> Iterator[Race]:
     skewed = labels("c", 2000, np.minimum(rng.zipf(1.3, rows), 2000) - 1)
     long_text = pl.col("region", "category") + " of a rather long name, as in a product catalogue"
     yield race("skewed groups", frame.with_columns(category=skewed), REPORT_LEVELS)
+    many = labels("c", 670, rng.integers(0, 670, rows))
+    yield race("150,000 cells", frame.with_columns(category=many), REPORT_LEVELS)
     yield race("long text keys", frame.with_columns(long_text), REPORT_LEVELS)
     yield race(
         "categorical keys",

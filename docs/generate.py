@@ -90,7 +90,12 @@ NAMED_AFTER = {"lower": "lower", "quantiles": "quantiles[min(quantiles)] if quan
 
 
 def example_options(cls: type[pn.Metric]) -> dict[str, object]:
-    return {f.name: EXAMPLE_OPTIONS[f.name] for f in fields(cls) if f.name in EXAMPLE_OPTIONS}
+    return {f.name: EXAMPLE_OPTIONS[f.name] for f in offered(cls) if f.name in EXAMPLE_OPTIONS}
+
+
+def offered(cls: type[pn.Metric]) -> list[Field]:
+    """A method leaves out the options with which a table finds columns, and requires the columns."""
+    return [f for f in fields(cls) if f.default is not None or not f.kw_only]
 
 
 def notes(cls: type[pn.Metric]) -> str:
@@ -127,22 +132,22 @@ def example(cls: type[pn.Metric], positional: list[str]) -> str:
 
 
 def method(cls: type[pn.Metric]) -> str:
-    declared, names = declarations(cls), [f.name for f in fields(cls)]
+    declared, names = declarations(cls), [f.name for f in offered(cls)]
     pred = next((NAMED_AFTER[name] for name in names if name in NAMED_AFTER), "pred")
 
     def parameter(option: Field) -> str:
-        default = "" if option.default is MISSING else f" = {option.default!r}"
-        return f"{option.name}: {declared[option.name][0]}{default}"
+        default = "" if option.default in (MISSING, None) else f" = {option.default!r}"
+        return f"{option.name}: {declared[option.name][0].removesuffix(' | None')}{default}"
 
     def filled(text: str, indent: str = "") -> str:
         return textwrap.indent(textwrap.fill(" ".join(text.split()), 92 - len(indent)), indent)
 
     texts = {"pred": PRED} if pred == "pred" else {}
-    positional = [*texts, *(f.name for f in fields(cls) if not f.kw_only)]
+    positional = [*texts, *(f.name for f in offered(cls) if not f.kw_only)]
     signature = [
-        *(["pred: Pred"] if texts else [parameter(f) for f in fields(cls) if not f.kw_only]),
+        *(["pred: Pred"] if texts else [parameter(f) for f in offered(cls) if not f.kw_only]),
         "*",
-        *(parameter(f) for f in fields(cls) if f.kw_only),
+        *(parameter(f) for f in offered(cls) if f.kw_only),
         "weight: Weight = None",
     ]
     texts |= {name: declared[name][1] for name in names} | {"weight": WEIGHT}

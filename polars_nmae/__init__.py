@@ -3,7 +3,7 @@
 from polars_nmae.analyses import compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
-from polars_nmae.inputs import History
+from polars_nmae.inputs import History, align
 from polars_nmae.metrics import (
     CCC,
     CRPS,
@@ -25,6 +25,7 @@ from polars_nmae.metrics import (
     RMSSE,
     SMAPE,
     WAPE,
+    Below,
     Bias,
     Coverage,
     ErrorQuantile,
@@ -35,11 +36,14 @@ from polars_nmae.metrics import (
     LogCosh,
     MaxError,
     MdAPE,
+    MeanActual,
+    MeanPred,
     MedAE,
     NBias,
     Pearson,
     Pinball,
     ScaledCRPS,
+    ScaledPinball,
     Spearman,
     TotalError,
     TweedieDeviance,
@@ -75,6 +79,7 @@ __all__ = [
     "RMSSE",
     "SMAPE",
     "WAPE",
+    "Below",
     "Bias",
     "Coverage",
     "ErrorQuantile",
@@ -87,6 +92,8 @@ __all__ = [
     "LossMetric",
     "MaxError",
     "MdAPE",
+    "MeanActual",
+    "MeanPred",
     "MedAE",
     "Metric",
     "MetricsNamespace",
@@ -96,6 +103,7 @@ __all__ = [
     "Report",
     "Rows",
     "ScaledCRPS",
+    "ScaledPinball",
     "SeriesMetrics",
     "Spearman",
     "Summary",
@@ -103,6 +111,7 @@ __all__ = [
     "TweedieDeviance",
     "Within",
     "actual",
+    "align",
     "column",
     "compare",
     "evaluate",

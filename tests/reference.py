@@ -195,6 +195,17 @@ def total_error(rows):
     return total(rows, lambda row: row["e"])
 
 
+# Volume
+
+
+def mean_actual(rows):
+    return mean(rows, lambda row: row["y"])
+
+
+def mean_pred(rows):
+    return mean(rows, lambda row: row["p"])
+
+
 # Percentage
 
 
@@ -302,6 +313,14 @@ def pinball(rows, quantile, key="p"):
         return max(quantile * shortfall, (quantile - 1) * shortfall)
 
     return mean(rows, lambda row: loss(row["y"] - row[key]))
+
+
+def scaled_pinball(rows, quantile):
+    return mean(rows, lambda row: pinball([row], quantile) / abs(row["scale"]))
+
+
+def below(rows):
+    return mean(rows, lambda row: row["y"] <= row["p"])
 
 
 def over_intervals(rows, value):

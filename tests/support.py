@@ -1,7 +1,7 @@
 """What the test modules share: a sample of every metric, data strategies and comparisons."""
 
 import math
-from dataclasses import MISSING, fields
+from dataclasses import MISSING
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from polars.io.plugins import register_io_source
 
 import polars_nmae as pn
+from docs.generate import offered
 from polars_nmae.metrics.normalizers import NAMED_NORMALIZERS
 from tests import reference
 
@@ -40,7 +41,7 @@ OPTION_VALUES = {
 
 
 def variants(cls):
-    names = [f.name for f in fields(cls) if f.name in OPTION_VALUES or f.default is MISSING]
+    names = [f.name for f in offered(cls) if f.name in OPTION_VALUES or f.default is MISSING]
     first = {name: OPTION_VALUES[name][0] for name in names}
     others = [{**first, name: value} for name in names for value in OPTION_VALUES[name][1:]]
     return [cls(**options) for options in [first, *others]]
@@ -58,6 +59,10 @@ def each(metrics):
     return pytest.mark.parametrize("metric", metrics, ids=lambda metric: metric.label)
 
 
+def options_of(metric):
+    return {name: value for name, value in metric.options().items() if value is not None}
+
+
 def input_columns(metric):
     return {
         role: value if isinstance(value, str) else value.meta.output_name()
@@ -72,7 +77,7 @@ def by_reference(metric, frame, *, weighted=False, pred="p"):
         {role: None if row[name] is None else float(row[name]) for role, name in columns.items()}
         for row in frame.iter_rows(named=True)
     ]
-    options = {name: value for name, value in metric.options().items() if name not in inputs}
+    options = {name: value for name, value in options_of(metric).items() if name not in inputs}
     if "normalizer" in inputs:
         options["normalizer"] = "column"
     return reference.score(metric.name, rows, weighted, **options)

@@ -129,10 +129,15 @@ def ranking_table(bound: Bound, ci: float) -> pl.LazyFrame:
     relative: pl.Expr = pl.when(has_score).then(pl.col("log_relative").fill_null(0).exp())
     rivals = per_segment(has_score.sum()) - 1
     contender = has_score & ~(pl.col("p_beaten") * rivals < 1 - ci).fill_null(False)
-    # Rounded, so that equal models tie.
-    merit = pl.struct(out=~contender, relative=relative.round_sig_figs(12).fill_null(float("nan")))
+    # Rounded, so that equal models tie. Beside a perfect model, all others are relatively ∞.
+    merit = pl.struct(
+        out=~contender,
+        relative=relative.round_sig_figs(12).fill_null(float("nan")),
+        score=pl.when(relative.is_infinite()).then(own.column()).otherwise(0),
+    )
     if bound.baseline is not None:
-        relative /= per_segment(pl.when(pl.col(PRED) == bound.baseline).then(relative).max())
+        is_unit = (pl.col(PRED) == bound.baseline) & (relative > 0) & relative.is_finite()
+        relative /= per_segment(pl.when(is_unit).then(relative).max())
     table = table.with_columns(
         rank=per_segment(merit.rank("min")).cast(pl.Int64), relative=relative, contender=contender
     )

@@ -80,7 +80,7 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     rows = _without_total_rows(rows, list(csv.reader(ends, delimiter=separator)), options.total_row)
 
     columns = {name: pl.col(str(at)) for name, at in positions.items()}
-    numbers = {name: text for name, text in columns.items() if name in wanted.numbers}
+    numbers = {name: text for name, text in columns.items() if wanted.is_number(name)}
     if options.decimal_comma is None:
         style = find_decimals(rows.select(**numbers), separator)
     else:

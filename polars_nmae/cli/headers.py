@@ -1,12 +1,14 @@
 """Matching the column names that were typed with those in a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polars_nmae.core.columns import for_prediction, is_template
 from polars_nmae.core.errors import listed, unknown
 from polars_nmae.core.metric import Metric, describe
+from polars_nmae.core.quantile_columns import quantile_columns
 from polars_nmae.inputs import SCALES
+from polars_nmae.metrics import Pinball
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Wanted:
 
     dates: bool = False
     """Whether to keep the columns of dates, since they bear on what is independent."""
+    with_quantiles: Sequence[str] = ()
+    """The predictions whose quantile columns a metric may look for."""
 
     @classmethod
     def of(
@@ -27,7 +31,7 @@ class Wanted:
         preds: Sequence[str],
         other_numbers: Sequence[str],
         keys: Sequence[str],
-        metrics: Iterable[Metric],
+        metrics: Sequence[Metric],
     ) -> "Wanted":
         inputs = [
             v for metric in metrics for v in metric.inputs().values() if not isinstance(v, float)
@@ -41,11 +45,22 @@ class Wanted:
         optional = [
             str(for_prediction(v, pred)) for v in inputs if is_template(v) for pred in preds
         ]
-        return cls(actual, [*numbers, *keys], optional, frozenset([*numbers, *optional]))
+        has_quantiles = any(not m.needs_point or isinstance(m, Pinball) for m in metrics)
+        return cls(
+            actual,
+            [*numbers, *keys],
+            optional,
+            frozenset(numbers),
+            with_quantiles=preds if has_quantiles else (),
+        )
+
+    def is_number(self, name: str) -> bool:
+        return name in self.numbers or name not in self.required
 
     def positions(self, header: Sequence[str]) -> dict[str, int]:
         """Where each column is. An exact name wins over one in another letter case."""
-        found = {}
+        quantiles = {p: q for p, q in quantile_columns(header).items() if p in self.with_quantiles}
+        found = {name: header.index(name) for own in quantiles.values() for name in own.values()}
         for name in [*self.required, *self.optional]:
             matches = [at for at, cell in enumerate(header) if cell == name] or [
                 at for at, cell in enumerate(header) if folded(cell) == folded(name)
@@ -55,7 +70,7 @@ class Wanted:
                 raise ValueError(f"column {name!r} is ambiguous among {alike}; rename one")
             if matches:
                 found[name] = matches[0]
-            elif name in self.required:
+            elif name in self.required and name not in quantiles:
                 hint = "; name the scale, as in mase:scale=column" if name in SCALES else ""
                 raise ValueError(unknown("column", name, header) + hint)
         return found

@@ -71,7 +71,7 @@ def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
             return scan_text(path, wanted, options)
     schema = frame.collect_schema()
     found = {name: schema.names()[at] for name, at in wanted.positions(schema.names()).items()}
-    for name in wanted.numbers & found.keys():
+    for name in filter(wanted.is_number, found):
         require_numeric(found[name], schema[found[name]], "number")
     if wanted.dates:
         dates = [n for n, d in schema.items() if d in (pl.Date, pl.Datetime)]

@@ -36,7 +36,10 @@ def score_arrays(
                 f"{metric.label} reads the column {describe(value)!r}, which arrays do not have; "
                 f"give its {role} as a number, or use pn.evaluate on a frame"
             )
-    _require_aligned([array for array in arrays.values() if is_instance(array, "pandas", "Series")])
+    _require_aligned([a.index for a in arrays.values() if _is_pandas(a)], "index")
+    _require_aligned(
+        [a.columns for a in arrays.values() if _is_pandas(a) and a.ndim > 1], "columns"
+    )
     actuals, shape = _flattened(arrays.pop("actual"), "actual")
     columns = [actuals, *(_fitted(array, role, shape) for role, array in arrays.items())]
     frame = pl.DataFrame(columns)
@@ -54,14 +57,21 @@ def _expression(metric: Metric, roles: tuple[str, ...]) -> pl.Expr:
     return aggregation(metric, Scope.of_complete_rows({role: pl.col(role) for role in roles}))
 
 
-def _require_aligned(columns: list[Any]) -> None:
+def _is_pandas(array: Any) -> bool:
+    return is_instance(array, "pandas", "Series") or is_instance(array, "pandas", "DataFrame")
+
+
+def _require_aligned(labels: list[Any], axis: str) -> None:
     """Values pair by position, which is in doubt if the same labels come in another order."""
-    for other in columns[1:]:
-        first, second = columns[0].index, other.index
-        if len(first) == len(second) and not first.equals(second) and first.isin(second).all():
+    for other in labels[1:]:
+        if (
+            len(other) == len(labels[0])
+            and not other.equals(labels[0])
+            and other.isin(labels[0]).all()
+        ):
             raise ValueError(
-                "the pandas Series have the same index in another order; pair them by label with "
-                ".reindex(), or by position with .to_numpy()"
+                f"the pandas objects have the same {axis} in another order; pair them by label "
+                "with .reindex_like(), or by position with .to_numpy()"
             )
 
 

@@ -9,6 +9,8 @@ Input: TypeAlias = str | pl.Expr | float
 """A column name, an expression or a number."""
 
 PRED_PLACEHOLDER = "{pred}"
+OR_POINT = "quantile or point"
+"""The role of an input for which the prediction stands in, where its column is absent."""
 
 
 def to_expr(value: Input, role: str) -> pl.Expr:

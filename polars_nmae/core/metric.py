@@ -4,9 +4,10 @@ import hashlib
 import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Real
-from typing import Any, ClassVar, Literal, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import polars as pl
 
@@ -105,7 +106,17 @@ class Metric(ABC):
 
     def inputs(self) -> dict[str, Input]:
         """The inputs besides the actual, the prediction and the weight, by role."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if "column" in f.metadata}
+        named = {f.name: getattr(self, f.name) for f in fields(self) if "column" in f.metadata}
+        return {role: value for role, value in named.items() if value is not None}
+
+    def with_quantiles(self, levels: Mapping[str, Collection[float]]) -> Self:
+        """The metric for a table in which each prediction has columns for these quantiles."""
+        return self
+
+    @property
+    def needs_point(self) -> bool:
+        """False if it scores only its further inputs, such as the ends of an interval."""
+        return True
 
     @property
     def is_summable(self) -> bool:

@@ -34,6 +34,8 @@ def to_series(name: str, values: Any) -> pl.Series:
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
     """Polars takes the dtype from the first value, and then cuts 0.9 to 0 or drops text."""
     kinds = set(map(type, values)) - {type(None)}
+    if missing := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # pandas'
+        return _from_objects(name, [None if type(value) in missing else value for value in values])
     if len(kinds) <= 1:
         return pl.Series(name, values)
     if all(issubclass(kind, Integral) for kind in kinds):
@@ -47,12 +49,16 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
 def _from_pandas(name: str, values: Any) -> pl.Series:
     import pyarrow as pa
 
+    if is_instance(values.dtype, "pandas", "PeriodDtype"):
+        starts = _from_pandas(name, sys.modules["pandas"].PeriodIndex(values).start_time)
+        is_days = values.dtype.name.removeprefix("period[").lstrip("0123456789")[0] in "BDWMQY"
+        return starts.dt.date() if is_days else starts
     array = None
     with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
         array = pa.array(values, from_pandas=True)
     if array is None:
         return _from_objects(name, values.to_numpy(object, na_value=None).tolist())
-    if "extension<pandas." in str(array.type):  # periods and intervals
+    if "extension<pandas." in str(array.type):  # intervals
         array = pa.array(values.astype("string"), from_pandas=True)
     series = pl.Series(name, array)
     # Arrow-backed columns keep their NaN through the conversion.

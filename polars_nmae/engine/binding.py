@@ -46,6 +46,7 @@ def bind(
         raise TypeError(f"history must be a pn.History(...), not {type(history).__name__}")
     groups = {"sum_to": sum_to, "average_over": average_over, "cluster": cluster, "time": time}
     source: Source
+    summed_history = None
     if isinstance(data, Stored):
         given = {"weight": weight, "common_rows": common_rows or None, "history": history}
         for name in (name for name, value in given.items() if value is not None):
@@ -61,17 +62,20 @@ def bind(
     else:
         if actual is None or pred is None:
             raise TypeError("pass the columns of the actual values and of the predictions")
-        labelled = labelled_metrics(metrics)
         opened = open_data(data)
         resolver = Resolver(opened)
-        numbers = Numbers(resolver, actual, pred, baseline, weight, labelled.values(), history)
+        numbers = Numbers(
+            resolver, actual, pred, baseline, weight, labelled_metrics(metrics), history
+        )
+        labelled = numbers.metrics
         keys = Keys(resolver, by, by_role, groups)
         units = keys.units(history, takes_only_date=takes_only_date) if needs_units else None
-        rows = numbers.source(keys.exprs())
+        rows = numbers.source(keys.exprs(), is_summed=bool(keys.columns("sum_to")))
         source = rows.on_common_rows() if common_rows else rows
         names, baseline_name, is_lazy = numbers.names, numbers.baseline, opened.is_lazy
         if keys.columns("sum_to"):
-            _require_summable(labelled, weighted=weight is not None)
+            _require_summable(labelled, numbers.scales, weighted=weight is not None)
+            summed_history = history if numbers.scales else None
     for metric in labelled.values():
         source.trace(metric)  # refuses a weight that the metric cannot take
     if horizon is not None:
@@ -90,6 +94,7 @@ def bind(
         keys.columns("average_over"),
         baseline_name,
         is_lazy,
+        summed_history,
     )
 
 
@@ -113,11 +118,14 @@ def _require_stored(source: Source, metrics: Mapping[str, Metric], labels: Seque
             )
 
 
-def _require_summable(metrics: Mapping[str, Metric], *, weighted: bool) -> None:
+def _require_summable(metrics: Mapping[str, Metric], scales: set[str], *, weighted: bool) -> None:
     if weighted:
         raise ValueError("sum_to takes no weight, since a sum of rows has none; leave one out")
-    for metric in (metric for metric in metrics.values() if not metric.is_summable):
+    for metric in metrics.values():
+        are_scales = all(isinstance(v, str) and v in scales for v in metric.inputs().values())
+        if metric.is_summable or are_scales:
+            continue
         raise ValueError(
             f"{metric.label} cannot be used with sum_to, since its further inputs "
-            f"({', '.join(metric.inputs())}) do not add up; sum the data (and history) first"
+            f"({', '.join(metric.inputs())}) do not add up; sum the data first, or for a scale pass history="
         )

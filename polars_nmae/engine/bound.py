@@ -12,6 +12,7 @@ from polars_nmae.engine.segments import Segments, Subtotals
 from polars_nmae.engine.source import Source
 from polars_nmae.engine.sums import summed
 from polars_nmae.engine.tables import score_table
+from polars_nmae.inputs import History
 from polars_nmae.uncertainty import Units
 
 
@@ -30,6 +31,8 @@ class Bound:
     baseline: str | None = None
     """Which of the predictions is the baseline."""
     is_lazy: bool = False
+    summed_history: History | None = None
+    """A history that is to be summed as the rows are."""
 
     @property
     def preds(self) -> list[str]:
@@ -41,8 +44,7 @@ class Bound:
         units = list(dict.fromkeys(column for score in scores for column in score.unit_columns))
         if self.sum_to:
             groups = list(dict.fromkeys([*self.sum_to, *self.average_over]))
-            time = self.units.time if self.units.time in units else None
-            source = summed(source.as_rows("sum_to"), segments, groups, time)
+            source = summed(source.as_rows("sum_to"), segments, groups, self.summed_history)
             segments = segments.flat()
         if self.average_over:
             source, scores = averaged(source, segments, scores, self.average_over, units)
@@ -81,7 +83,7 @@ class Bound:
         """
         if not self.is_lazy:
             return self.source.collect(recipe(self))
-        if not reads:
+        if not reads and self.summed_history is None:
             return recipe(self)
         schema = recipe(replace(self, source=self.source.emptied())).collect_schema()
         return pl.defer(lambda: self.source.collect(recipe(self)), schema=schema)

@@ -84,7 +84,7 @@ class Keys:
 
     def _add(self, values: Columns, role: str) -> list[str]:
         names = self._resolver.names
-        known = {name: e for name, e in (self.by | self._groups).items() if name not in names}
+        known = {name: e for name, e in self.by.items() if name not in names} | self._groups
         named = [known.get(v, v) if isinstance(v, str) else v for v in as_list(values)]
         exprs = self._resolver.many(named, role)  # type: ignore[arg-type]
         for name, expr in exprs.items():

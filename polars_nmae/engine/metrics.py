@@ -1,6 +1,7 @@
 """The `metrics` argument."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from polars_nmae.core.errors import require, require_distinct
@@ -21,7 +22,11 @@ def labelled_metrics(
     def labelled(metric: str | Metric) -> tuple[str, Metric]:
         if isinstance(metric, str) and metric in known:
             return metric, known[metric]
-        return (resolved := to_metric(metric)).label, resolved
+        wanted = to_metric(metric)
+        # The summary's own has the quantile columns filled in that were found in the rows.
+        unset = {name: None for name, value in wanted.options().items() if value is None}
+        alike = (m for m in known.values() if type(m) is type(wanted) and m.label == wanted.label)
+        return wanted.label, next((m for m in alike if replace(m, **unset) == wanted), wanted)
 
     if isinstance(metrics, Mapping):
         pairs = [(label, labelled(metric)[1]) for label, metric in metrics.items()]

@@ -1,10 +1,11 @@
 """The arguments that name numbers: the actual, predictions, a weight and metrics' own inputs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
 from polars_nmae.core.columns import (
+    OR_POINT,
     Input,
     for_prediction,
     is_template,
@@ -13,9 +14,10 @@ from polars_nmae.core.columns import (
 )
 from polars_nmae.core.errors import unknown
 from polars_nmae.core.metric import Metric
+from polars_nmae.core.quantile_columns import quantile_columns, quantile_name
 from polars_nmae.core.scoring import inputs_suffix
 from polars_nmae.engine.rows import Model, RowSource
-from polars_nmae.inputs import SCALES, Columns, History, Resolver, rounding_of
+from polars_nmae.inputs import SCALES, Columns, History, Resolver, as_list, rounding_of
 
 
 class Numbers:
@@ -28,12 +30,20 @@ class Numbers:
         pred: Columns,
         baseline: Input | None,
         weight: Input | None,
-        metrics: Collection[Metric],
+        metrics: Mapping[str, Metric],
         history: History | None,
     ) -> None:
         self._resolver, self._history = resolver, history
         self._inputs: dict[object, tuple[str, pl.Expr, str, str]] = {}
-        self._scales: set[str] = set()
+        self.scales: set[str] = set()
+        self._quantiles = quantile_columns(resolver.names)
+        # A quantile goes by our name for it, whatever its column is called.
+        self._columns = {
+            quantile_name(name, level): column
+            for name, own in self._quantiles.items()
+            for level, column in own.items()
+        } | {name: name for name in resolver.names}
+        self._pointless: set[str] = set()
         actual_name, expr = resolver.one(actual, "actual")
         shared = {"actual": self._add(actual_name, expr, "actual")}
         weight_name = None
@@ -44,24 +54,28 @@ class Numbers:
             shared["weight"] = self._add(weight_name, expr, "weight")
         self.names = actual_name, weight_name
 
-        preds = resolver.many(pred, "pred")
+        preds = resolver.many([*map(self._point, as_list(pred))], "pred")  # type: ignore[list-item]
         if not preds:
             raise ValueError(f"pred={pred} selects no column")
         self.baseline = None
         if baseline is not None:
-            name, expr = resolver.one(baseline, "baseline")
+            name, expr = resolver.one(self._point(baseline), "baseline")
             self.baseline = name if preds.get(name, expr).meta.eq(expr) else "baseline"
             self._add(name, expr, "baseline")
             preds[self.baseline] = expr
-        self._require_templates_to_match(metrics, preds)
+        levels = {name: self._quantiles.get(name, {}) for name in preds}
+        self.metrics = {label: metric.with_quantiles(levels) for label, metric in metrics.items()}
+        self._require_templates_to_match(self.metrics.values(), preds)
         self._models = {}
         for name, expr in preds.items():
             base = {**shared, "pred": self._add(name, expr, "pred")}
-            further = {inputs_suffix(m): base | self._further(m, name) for m in metrics}
+            further = {
+                inputs_suffix(m): base | self._further(m, name, base) for m in self.metrics.values()
+            }
             self._models[name] = Model({"": base, **further})
 
-    def source(self, keys: list[pl.Expr]) -> RowSource:
-        history = self._history if self._scales else None
+    def source(self, keys: list[pl.Expr], *, is_summed: bool) -> RowSource:
+        history = self._history if self.scales else None
         joined = history.keys_in(self._resolver) if history else []
         scan = self._resolver.scan()
         columns = (expr.alias(column) for column, expr, *_ in self._inputs.values())
@@ -74,8 +88,8 @@ class Numbers:
                 never_null.add(column)
         if others := [column for column in rounding if schema[column] != pl.Float64]:
             rows = rows.with_columns(pl.col(others).cast(pl.Float64))
-        if history:
-            rows = history.with_scales(rows, sorted(self._scales))
+        if history and not is_summed:  # sums get their own scales
+            rows = history.with_scales(rows, sorted(self.scales))
         weight_name = self.names[1]
         return RowSource(
             rows, self._models, weight_name, scan.height, frozenset(never_null), rounding
@@ -85,29 +99,45 @@ class Numbers:
         entry = (f"input:{len(self._inputs)}", expr, name, role)
         return self._inputs.setdefault(expr.meta, entry)[0]
 
-    def _further(self, metric: Metric, pred: str) -> dict[str, str]:
-        columns = {}
+    def _point(self, pred: Input) -> Input:
+        """A model may have only quantiles. Its median serves, or any one to count its rows by."""
+        if not isinstance(pred, str) or pred in self._resolver.names or pred not in self._quantiles:
+            return pred
+        own = self._quantiles[pred]
+        if 0.5 not in own:
+            self._pointless.add(pred)
+        return pl.col(own.get(0.5, own[min(own)])).alias(pred)
+
+    def _further(self, metric: Metric, pred: str, base: Mapping[str, str]) -> dict[str, str]:
+        columns, needs_point = {}, metric.needs_point
         for role, value in metric.inputs().items():
             filled = for_prediction(value, pred)
-            is_absent = isinstance(filled, str) and filled not in self._resolver.names
+            is_absent = isinstance(filled, str) and filled not in self._columns
             if isinstance(value, str) and value in SCALES and (self._history or is_absent):
                 if not self._history:
                     raise ValueError(
                         f"{metric.label} needs each series' scale: pass history=pn.History(...), "
                         f"or name a column with pn.{type(metric).__name__}(scale=...)"
                     )
-                self._scales.add(value)
+                self.scales.add(value)
                 columns[role] = value
+            elif is_template(value) and is_absent and role == OR_POINT:
+                columns[role], needs_point = base["pred"], True
             elif is_template(value) and is_absent:
                 columns[role] = self._add(role, pl.lit(None), role)
             else:
-                columns[role] = self._add(*self._resolver.one(filled, role), role)
+                column = self._columns.get(filled, filled) if isinstance(filled, str) else filled
+                columns[role] = self._add(*self._resolver.one(column, role), role)
+        if needs_point and pred in self._pointless:
+            raise ValueError(
+                f"{metric.label} needs a point forecast or a median, and {pred!r} has neither"
+            )
         return columns
 
     def _require_templates_to_match(
         self, metrics: Collection[Metric], preds: Collection[str]
     ) -> None:
-        names = self._resolver.names
+        names = self._columns
         for metric in metrics:
             for role, value in metric.inputs().items():
                 filled = [str(for_prediction(value, pred)) for pred in preds if is_template(value)]

@@ -8,15 +8,22 @@ import polars as pl
 from polars_nmae.engine.rows import Model, RowSource
 from polars_nmae.engine.segments import Segments, aggregate
 from polars_nmae.engine.source import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, row_counts
+from polars_nmae.inputs import CUTOFF, SCALES, SCORED_TIME, SUM, History, collect
 
 
 def summed(
-    source: RowSource, segments: Segments, groups: Sequence[str], time: str | None
+    source: RowSource,
+    segments: Segments,
+    groups: Sequence[str],
+    history: History | None,
 ) -> RowSource:
-    """Rows that are, for each level and prediction, the sums of its complete rows.
-
-    A sum that spans several times takes the first of them.
-    """
+    """Rows that are, for each level and prediction, the sums of its complete rows."""
+    scales = sorted(
+        {c for m in source.models.values() for i in m.inputs.values() for c in i.values()}
+        & SCALES.keys()
+    )
+    if history is not None:
+        source = replace(source.reusable(), never_null=source.never_null | set(scales))
     totals: dict[object, tuple[str, pl.Expr]] = {}
 
     def total(expr: pl.Expr) -> pl.Expr:
@@ -31,6 +38,9 @@ def summed(
             has_rows = total(scope.weight_sum()) > 0
             inputs[suffix] = {role: f"{index}:{role}{suffix}" for role in names}
             for role, name in names.items():
+                if name in scales:
+                    inputs[suffix][role] = name
+                    continue
                 terms = scope.zeroed(scope.inputs[role])
                 value = total(terms.sum())
                 if rounding := source.rounding.get(name):
@@ -46,9 +56,46 @@ def summed(
 
     aggregations = dict(totals.values())
     merges = {name: pl.col(name).sum() for name in aggregations}
-    if time is not None and time not in groups:
-        aggregations[time] = merges[time] = pl.col(time).min()
-        columns[time] = pl.col(time)
+    for name in {CUTOFF, SCORED_TIME}.intersection(source.schema):
+        aggregations[name] = merges[name] = pl.col(name).min()
+        columns[name] = pl.col(name)
     sums = aggregate(source.rows, [*segments.finest, *groups], aggregations)
     rows = segments.merged(sums, groups, merges).select(*segments.columns, *groups, **columns)
+    if history is not None:
+        members = _series_of_sums(source.rows, history.series_columns, segments.split(groups))
+        keys = [key for key in members.columns if key not in (SUM, *history.series_columns)]
+        numbers = members.lazy().select(*keys, SUM).unique()
+        rows = (
+            rows.join(numbers, keys, nulls_equal=True) if keys else rows.join(numbers, how="cross")
+        )
+        rows = history.with_scales(rows, scales, members)
     return replace(source, rows=rows, models=models, never_null=frozenset())
+
+
+def _series_of_sums(rows: pl.LazyFrame, series: Sequence[str], sums: Segments) -> pl.DataFrame:
+    """Each level's summed series, numbered as `SUM`, with a row for each series in them.
+
+    They go by the keys that are fixed for a series, such as its store. The others, such as the
+    date, only tell a sum's rows apart.
+    """
+    values = aggregate(rows, series, {key: pl.col(key).n_unique() for key in sums.finest})
+    varies = collect(values.select((pl.col(key) > 1).any() for key in sums.finest)).row(0)
+    changing = {key for key, is_changing in zip(sums.finest, varies, strict=True) if is_changing}
+    for keys in {frozenset(level) & changing for level in sums.levels or [sums.finest]}:
+        counts = aggregate(rows, [*series, *keys], {"rows": pl.len()})
+        if collect(counts.select((pl.col("rows") > 1).any())).item():
+            raise ValueError(
+                "a scale from the history is for one time, but a sum holds several rows of one "
+                "series; add the time (and the cutoff) to sum_to, or sum the data and the history "
+                "to longer periods first"
+            )
+
+    def fixed(keys: Sequence[str]) -> tuple[str, ...]:
+        return tuple(key for key in keys if key not in changing)
+
+    lasting = Segments(fixed(sums.finest), sums.levels and tuple(map(fixed, sums.levels)))
+    firsts = {key: pl.col(key).first() for key in lasting.finest} | {SUM: pl.len()}
+    each = collect(aggregate(rows, series, firsts)).lazy()
+    members = lasting.each(lambda keys: each.select(*series, *keys, SUM), each)
+    number = pl.struct(lasting.columns).rank("dense") if lasting.columns else pl.lit(1, pl.UInt32)
+    return collect(members.with_columns(number.alias(SUM)))

@@ -8,14 +8,17 @@ from typing import Any, Literal
 import polars as pl
 
 from polars_nmae.core.columns import require_numeric
-from polars_nmae.core.errors import require, require_choice, require_distinct
+from polars_nmae.core.errors import fail_if, require, require_choice, require_distinct
 from polars_nmae.inputs.columns import Resolver
-from polars_nmae.inputs.frames import reusable, rounding_of, same_kind
+from polars_nmae.inputs.frames import collect, common_dtype, reusable, rounding_of
 from polars_nmae.inputs.opening import open_data
-from polars_nmae.inputs.seasons import ACTUAL, RUN, TIME, Season, naive_errors
-from polars_nmae.metrics.scaled import MASE_SCALE, MSSE_SCALE
+from polars_nmae.inputs.scales import LAST, PAIRS, SCALES, scales_of, summed_pairs
+from polars_nmae.inputs.seasons import ACTUAL, RUN, TIME, Season, seasonal_pairs
 
-SCALES = {MASE_SCALE: pl.col(ACTUAL).abs(), MSSE_SCALE: pl.col(ACTUAL).pow(2)}
+CUTOFF = "history:cutoff"
+SCORED_TIME = "history:scored time"
+SUM = "history:sum"
+_SIDES = ("the scored data", "the history")
 
 
 class History:
@@ -34,18 +37,20 @@ class History:
     time
         An integer, Date or Datetime column.
     season
-        A distance in time, never a number of rows: an integer for integer times, otherwise a
-        duration such as "24h", "7d" or "1mo".
+        For integer times, a distance in time. For dates, a duration such as "24h", "7d" or "1mo",
+        or an integer, which counts observations.
     cutoff
         A column of the scored data. Each row's scale then uses the history up to that time.
     leading_zeros
         "skip" starts each series at its first value that is not zero.
+    in_sample
+        Allow a scale to rest on the times that are scored, as when judging a model's fit.
 
     Examples
     --------
     >>> train = pl.DataFrame({"id": "a", "t": [1, 2, 4, 5], "y": [10, 13, 50, 51]})
     >>> pn.History(train, "y", series="id", time="t", season=1).scales().collect().to_dicts()
-    [{'id': 'a', 'mase_scale': 2.0, 'msse_scale': 5.0}]
+    [{'id': 'a', 'mase_scale': 2.0, 'msse_scale': 5.0, 'n_pairs': 2}]
     """
 
     def __init__(
@@ -58,103 +63,177 @@ class History:
         season: int | str | timedelta,
         cutoff: str | None = None,
         leading_zeros: Literal["keep", "skip"] = "keep",
+        in_sample: bool = False,
     ) -> None:
         require_choice("leading_zeros", leading_zeros, ("keep", "skip"))
+        require_choice("in_sample", in_sample, (False, True))
         self.series = [series] if isinstance(series, str) else list(series)
         self.time, self.cutoff = time, cutoff
-        self.leading_zeros = leading_zeros
-        self.join_keys = [*self.series, *([cutoff] if cutoff else [])]
-        for name in (actual, time, *self.join_keys):
+        self.leading_zeros, self.in_sample = leading_zeros, in_sample
+        keys = [*self.series, *([cutoff] if cutoff else [])]
+        for name in (actual, time, *keys):
             require(isinstance(name, str), "each column of a History", name, "a column name")
-        require_distinct("keys", self.join_keys, "name it in series= or in cutoff=, not in both")
+        require_distinct("keys", keys, "name it in series= or in cutoff=, not in both")
 
         opened = open_data(train)
         resolver = Resolver(opened)
-        keys = resolver.many(self.series, "series")
+        named = resolver.many(self.series, "series")
         _, times = resolver.one(time, "time")
         _, values = resolver.one(actual, "actual")
-        rows = resolver.scan().frame.select(*keys.values(), times.alias(TIME), values.alias(ACTUAL))
-        schema = rows.collect_schema()
-        require_numeric(actual, schema[ACTUAL], "actual")
-        self.season = Season.of(season, time, schema[TIME])
-        self._rounding = rounding_of(schema[ACTUAL])
-        self._key_dtypes = {name: schema[name] for name in keys}
-        if cutoff:
-            self._key_dtypes[cutoff] = schema[TIME]
+        rows = resolver.scan().frame.select(
+            *named.values(), times.alias(TIME), values.alias(ACTUAL)
+        )
+        self._schema = rows.collect_schema()
+        require_numeric(actual, self._schema[ACTUAL], "actual")
+        self.season = Season.of(season, time, self._schema[TIME])
         rows = rows.with_columns(pl.col(ACTUAL).cast(pl.Float64))
         self._rows = rows if opened.is_lazy else reusable(rows)
 
     def scales(self) -> pl.LazyFrame:
-        """The series keys, `mase_scale` and `msse_scale`, to join to the rows to be scored.
+        """The series keys, `mase_scale`, `msse_scale` and `n_pairs`, to join to the scored rows.
 
         With `cutoff` there is a row for every time in the history, under the cutoff's name,
         with the scale known by then.
         """
-        return self._deferred(list(SCALES))
+        table = self._deferred(list(SCALES), None).drop(LAST)
+        return table.rename({CUTOFF: self.cutoff} if self.cutoff else {})
 
     def settings(self) -> dict[str, Any]:
         """What shapes the scales besides the data, which a summary records."""
         return {"season": self.season.length, "leading_zeros": self.leading_zeros}
 
+    @property
+    def series_columns(self) -> list[str]:
+        return [f"history:key:{name}" for name in self.series]
+
     def keys_in(self, resolver: Resolver) -> list[pl.Expr]:
         """The columns of the scored data that `with_scales` needs."""
-        return [resolver.one(n, "history key")[1].alias(f"history:{n}") for n in self.join_keys]
+        names = dict(zip(self.series_columns, self.series, strict=True))
+        if self.cutoff:
+            names[CUTOFF] = self.cutoff
+        if self.time in resolver.names and not self.in_sample:
+            names[SCORED_TIME] = self.time
+        return [resolver.one(name, "history key")[1].alias(as_) for as_, name in names.items()]
 
-    def with_scales(self, rows: pl.LazyFrame, scales: list[str]) -> pl.LazyFrame:
-        schema = rows.collect_schema()
-        dtypes = {
-            f"history:{name}": _common_dtype(name, schema[f"history:{name}"], dtype)
-            for name, dtype in self._key_dtypes.items()
-        }
-        table = self._deferred(scales).rename({name: f"history:{name}" for name in self.join_keys})
-        rows, table = rows.cast(dtypes), table.cast(dtypes)  # type: ignore[arg-type]
-        on = [f"history:{name}" for name in self.series]
+    def with_scales(
+        self, rows: pl.LazyFrame, scales: list[str], sums: pl.DataFrame | None = None
+    ) -> pl.LazyFrame:
+        """The rows with their scales. Rows that are sums have a `SUM`, whose series `sums` lists."""
+        joined = self._joined(rows, scales, sums)
         if self.cutoff is None:
-            if not on:
-                return rows.join(table, how="cross")
-            return rows.join(table, on=on, how="left", nulls_equal=True)
-        time = f"history:{self.cutoff}"
-        # An as-of join never matches null keys, so null is spelled apart from every value.
-        spelled = [("=" + pl.col(name).cast(pl.String)).fill_null("").alias(name) for name in on]
-        rows, table = rows.with_columns(spelled).sort(time), table.with_columns(spelled)
-        return rows.join_asof(table, on=time, by=on or None, check_sortedness=False)
+            return joined
 
-    def _deferred(self, scales: list[str]) -> pl.LazyFrame:
-        # How best to pair the values depends on their order, which only the rows can tell.
-        schema = self._key_dtypes | dict.fromkeys(scales, pl.Float64())
-        return pl.defer(partial(self._compute, scales), schema=schema)
+        def at_their_cutoffs() -> pl.DataFrame:
+            scored = collect(rows)
+            return collect(self._joined(scored.lazy(), scales, sums, scored[CUTOFF].unique()))
 
-    def _compute(self, scales: list[str]) -> pl.DataFrame:
-        errors, series = naive_errors(
-            self._rows.collect(),
-            self.series,
-            self.season,
-            self._rounding,
-            skip_leading_zeros=self.leading_zeros == "skip",
-        )
+        return pl.defer(at_their_cutoffs, schema=joined.collect_schema())
+
+    def _joined(
+        self,
+        rows: pl.LazyFrame,
+        scales: list[str],
+        sums: pl.DataFrame | None,
+        cutoffs: pl.Series | None = None,
+    ) -> pl.LazyFrame:
+        table, on = self._deferred(scales, sums, cutoffs), [SUM]
+        if sums is None:
+            on = self.series_columns
+            rows, table = self._matched(rows, table)
+        schema, time = rows.collect_schema(), self._schema[TIME]
         if self.cutoff is None:
-            table = errors.group_by(RUN).agg(SCALES[name].mean().alias(name) for name in scales)
+            rows = (
+                rows.join(table, on, "left", nulls_equal=True, maintain_order="left")
+                if on
+                else rows.join(table, how="cross")
+            )
         else:
-            seen = pl.col(ACTUAL).cum_count().over(RUN)
-            so_far = {name: SCALES[name].fill_null(0).cum_sum().over(RUN) for name in scales}
-            means = {name: pl.when(seen > 0).then(total / seen) for name, total in so_far.items()}
-            table = errors.select(RUN, pl.col(TIME).alias(self.cutoff), **means)
-        table = table.join(series.lazy(), on=RUN, maintain_order="left")
-        result = table.select(*self.join_keys, *scales).collect()
-        return result if self.join_keys or result.height else result.clear(1)
-
-
-def _common_dtype(name: str, in_data: pl.DataType, in_history: pl.DataType) -> pl.DataType:
-    if in_data == in_history or in_data == pl.Null:
-        return in_history
-    if in_data == pl.Date and isinstance(in_history, pl.Datetime) and not in_history.time_zone:
-        return in_history
-    if in_history == pl.Date and isinstance(in_data, pl.Datetime) and not in_data.time_zone:
-        return in_data
-    if not same_kind(in_data, in_history):
-        raise TypeError(
-            f"{name!r} is {in_data} in the scored data but {in_history} in the history; cast one"
+            dtype = common_dtype(self.cutoff, schema[CUTOFF], time, _SIDES)
+            # An as-of join never matches null keys, so null is spelled apart from every value.
+            spelled = [("=" + pl.col(key).cast(pl.String)).fill_null("").alias(key) for key in on]
+            rows, table = (
+                f.with_columns(*spelled, pl.col(CUTOFF).cast(dtype)) for f in (rows, table)
+            )
+            rows = rows.sort(CUTOFF, maintain_order=True)
+            rows = rows.join_asof(table, on=CUTOFF, by=on or None, check_sortedness=False)
+        if SCORED_TIME not in schema:
+            return rows
+        dtype = common_dtype(self.time, schema[SCORED_TIME], time, _SIDES)
+        is_known = pl.col(SCORED_TIME).cast(dtype) <= pl.col(LAST).cast(dtype)
+        message = (
+            f"the history reaches to the {self.time!r} of a scored row or beyond, so its scale would "
+            "rest on the future; end the history earlier, pass cutoff= for a backtest, or pass "
+            "History(in_sample=True) to score a fit"
         )
-    if in_data.is_integer():
-        return pl.Int128()
-    return in_data if in_data.is_temporal() or in_history == pl.Null else pl.String()
+        return rows.with_columns(fail_if(is_known, message, pl.col(s)).alias(s) for s in scales)
+
+    def _matched(self, rows: pl.LazyFrame, past: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.LazyFrame]:
+        """Both frames with the series keys under one name and dtype."""
+        schema, names = (
+            rows.collect_schema(),
+            dict(zip(self.series, self.series_columns, strict=True)),
+        )
+        casts = [
+            pl.col(column).cast(common_dtype(name, schema[column], self._schema[name], _SIDES))
+            for name, column in names.items()
+        ]
+        return rows.with_columns(casts), past.rename(names).with_columns(casts)
+
+    def _deferred(
+        self, scales: list[str], sums: pl.DataFrame | None, cutoffs: pl.Series | None = None
+    ) -> pl.LazyFrame:
+        # How best to pair the values depends on their order, which only the rows can tell.
+        keys = (
+            {name: self._schema[name] for name in self.series}
+            if sums is None
+            else {SUM: sums.schema[SUM]}
+        )
+        time = self._schema[TIME]
+        schema = (
+            keys | ({CUTOFF: time} if self.cutoff else {}) | dict.fromkeys(scales, pl.Float64())
+        )
+        schema |= {PAIRS: pl.Int64(), LAST: time}
+        return pl.defer(partial(self._compute, scales, sums, cutoffs, list(schema)), schema=schema)
+
+    def _compute(
+        self,
+        scales: list[str],
+        sums: pl.DataFrame | None,
+        cutoffs: pl.Series | None,
+        columns: list[str],
+    ) -> pl.DataFrame:
+        found, heads = seasonal_pairs(self._rows.collect(), self.series, self.season)
+        pairs, keys = found.lazy(), heads.lazy()
+        if sums is not None:
+            members, keys = self._matched(sums.lazy().rename({SUM: "sum"}), keys)
+            on = self.series_columns
+            members = (
+                members.join(keys, on, nulls_equal=True) if on else members.join(keys, how="cross")
+            )
+            pairs = summed_pairs(pairs, members.select(RUN, "sum"))
+        table = scales_of(
+            pairs,
+            scales,
+            rounding=rounding_of(self._schema[ACTUAL]),
+            skip_zeros=self.leading_zeros == "skip",
+            stretch=self._stretch(cutoffs),
+        )
+        table = (
+            table.join(keys, on=RUN, maintain_order="left")
+            if sums is None
+            else table.rename({RUN: SUM})
+        )
+        result = table.rename({TIME: CUTOFF}, strict=False).select(columns).collect()
+        return result if self.series or self.cutoff or result.height else result.clear(1)
+
+    def _stretch(self, cutoffs: pl.Series | None) -> pl.Expr | None:
+        """What times share a scale: all, those between two cutoffs, or none."""
+        if self.cutoff is None or cutoffs is None:
+            return pl.col(TIME) if self.cutoff else None
+        dtype = common_dtype(self.cutoff, cutoffs.dtype, self._schema[TIME], _SIDES)
+        edges = cutoffs.drop_nulls().cast(dtype).sort()
+        return (
+            pl.col(TIME)
+            .cast(dtype)
+            .map_batches(partial(edges.search_sorted, side="left"), pl.UInt32, is_elementwise=True)
+        )

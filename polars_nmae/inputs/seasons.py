@@ -1,4 +1,4 @@
-"""Pairing each past value with the one a season earlier, by time rather than by position."""
+"""Pairing each past value with the one a season earlier."""
 
 import re
 from dataclasses import dataclass
@@ -11,9 +11,13 @@ from polars_nmae.core.errors import require, require_count
 RUN = "history:run"
 TIME = "history:time"
 ACTUAL = "history:actual"
+SLOT = "history:slot"
+"""What rows pair by: the time, its month, or the number of the observation."""
+EARLIER = "history:earlier"
+FOUND = "history:found"
+"""Whether there is a row a season earlier; null in the first season, where none can be."""
 _START = "history:start"
 _WANTED = "history:wanted"
-_EARLIER = "history:earlier"
 _SAMPLE_ROWS = 20_000
 
 
@@ -21,66 +25,79 @@ _SAMPLE_ROWS = 20_000
 class Season:
     length: int | str
     time_name: str
+    dtype: pl.DataType
 
     @classmethod
     def of(cls, season: int | str | timedelta, name: str, dtype: pl.DataType) -> "Season":
-        if dtype.is_integer():
-            if isinstance(season, str | timedelta):
-                raise ValueError(f"time column {name!r} holds integers, so season must be one too")
-            require_count("season", season)
-            return cls(int(season), name)
-        if dtype not in (pl.Date, pl.Datetime):
+        if not dtype.is_integer() and dtype not in (pl.Date, pl.Datetime):
             raise TypeError(
                 f"time column {name!r} has dtype {dtype}; make it an integer, Date or Datetime"
             )
+        if not isinstance(season, str | timedelta):
+            require_count("season", season)
+            return cls(int(season), name, dtype)
+        if dtype.is_integer():
+            raise ValueError(f"time column {name!r} holds integers, so season must be one too")
         if isinstance(season, timedelta):
-            season = f"{season // timedelta(microseconds=1)}us"
-        if not isinstance(season, str):
-            raise ValueError(
-                f"time column {name!r} holds dates, so season must be a duration such as '24h', "
-                f"'7d' or '1mo', not {season!r}: it is a distance in time, not a number of rows"
-            )
+            season = duration_text(season)
         is_duration = re.fullmatch(r"(0*[1-9]\d*(ns|us|ms|s|m|h|d|w|mo|q|y))+", season)
         require(bool(is_duration), "season", season, "a duration such as '24h', '7d' or '1mo'")
         if dtype == pl.Date:
             later = pl.Series([datetime(2000, 1, 1)]).dt.offset_by(season).item()
             require(later.time() == time(), "season", season, "whole days for a Date column")
-        return cls(season, name)
+        return cls(season, name, dtype)
 
-    def earlier(self) -> pl.Expr:
-        """The time one season before each row's."""
+    def slots(self) -> pl.Expr:
         times = pl.col(TIME)
+        if self.dtype.is_integer():
+            return times.cast(pl.Int64)
         if isinstance(self.length, int):
-            return times - self.length
-        earlier = times.dt.offset_by(f"-{self.length}")
+            return pl.int_range(pl.len())
         if not re.fullmatch(r"(\d+(mo|q|y))+", self.length):
-            return earlier
-        # In a series stamped at month ends, a month before 28 February is 31 January.
-        at_month_ends = (times == times.dt.month_end()).all().over(RUN)
-        return pl.when(at_month_ends).then(earlier.dt.month_end()).otherwise(earlier)
+            return times
+        # With one row a month, the day is only a stamp, such as the last working day.
+        months = self._on_the_clock(times).dt.truncate("1mo")
+        is_monthly = (pl.col(_START) | (months != months.shift())).all().over(RUN)
+        return pl.when(is_monthly).then(self._in_the_zone(months)).otherwise(times)
+
+    def earlier(self, slots: pl.Expr) -> pl.Expr:
+        if isinstance(self.length, int):
+            return slots - self.length
+        if not re.search("d|w|mo|q|y", self.length):
+            return slots.dt.offset_by(f"-{self.length}")
+        return self._in_the_zone(self._on_the_clock(slots).dt.offset_by(f"-{self.length}"))
+
+    def _on_the_clock(self, times: pl.Expr) -> pl.Expr:
+        return times.dt.replace_time_zone(None) if getattr(self.dtype, "time_zone", None) else times
+
+    def _in_the_zone(self, times: pl.Expr) -> pl.Expr:
+        if zone := getattr(self.dtype, "time_zone", None):
+            return times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        return times
 
 
-def naive_errors(
-    history: pl.DataFrame,
-    series: list[str],
-    season: Season,
-    rounding: float,
-    *,
-    skip_leading_zeros: bool,
-) -> tuple[pl.LazyFrame, pl.DataFrame]:
-    """Each row's change since a season earlier, by run and time; and the keys of each run."""
+def duration_text(season: timedelta) -> str:
+    """Whole days are calendar days, which a clock change makes longer or shorter."""
+    days, rest = divmod(season, timedelta(days=1))
+    return f"{season // timedelta(microseconds=1)}us" if rest else f"{days}d"
+
+
+def seasonal_pairs(
+    history: pl.DataFrame, series: list[str], season: Season
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows, by run and time, each with its value a season earlier; and the keys of each run."""
     rows, heads = _in_runs(history.drop_nulls(TIME), series, season.time_name)
-    if isinstance(season.length, int):
-        rows = rows.with_columns(pl.col(TIME).cast(pl.Int64))
-    if skip_leading_zeros:
-        has_begun = (pl.col(ACTUAL) != 0).fill_null(False).cum_sum().over(RUN) > 0
-        rows = rows.with_columns(pl.when(has_begun).then(ACTUAL))
-    rows = rows.with_columns(season.earlier().alias(_WANTED))
-    errors = pl.col(ACTUAL) - _earlier_values(rows)
-    if rounding:
-        is_noise = errors.abs() - rounding * pl.col(ACTUAL).abs() <= 0
-        errors = pl.when(is_noise).then(0.0).otherwise(errors).alias(ACTUAL)
-    return rows.lazy().select(RUN, pl.col(TIME).cast(history.schema[TIME]), errors), heads
+    rows = rows.with_columns(season.slots().alias(SLOT))
+    rows = rows.with_columns(season.earlier(pl.col(SLOT)).alias(_WANTED))
+    rows = rows.hstack(_earlier_values(rows))
+    if 2 * (found := rows[FOUND].sum()) < (sought := rows[FOUND].count()):
+        raise ValueError(
+            f"season={season.length!r} does not fit the history's times: only {found:,} of "
+            f"{sought:,} rows have a row one season earlier. Add rows for the times that are left "
+            "out, or give a season that the times follow, such as '52w' for a year of weekly "
+            "dates. Codes such as 202001 do not count weeks or months; turn them into dates"
+        )
+    return rows.select(RUN, TIME, SLOT, ACTUAL, EARLIER, FOUND), heads.drop(TIME)
 
 
 def _in_runs(
@@ -117,28 +134,34 @@ def _in_runs(
     )
 
 
-def _earlier_values(rows: pl.DataFrame) -> pl.Series:
+def _earlier_values(rows: pl.DataFrame) -> list[pl.Series]:
     """A shift finds nearly all partners in regular data; a join finds those that it missed."""
     lag = _usual_lag(rows.head(_SAMPLE_ROWS))
-    is_hit = (pl.col(TIME).shift(lag) == pl.col(_WANTED)) & (pl.col(RUN).shift(lag) == pl.col(RUN))
-    first_time = pl.when(_START).then(TIME).forward_fill()
-    found = rows.select(
-        pl.when(is_hit).then(pl.col(ACTUAL).shift(lag)).alias(_EARLIER),
-        (~is_hit.fill_null(False) & (pl.col(_WANTED) >= first_time)).alias("missed"),
+    is_hit = (pl.col(SLOT).shift(lag) == pl.col(_WANTED)) & (pl.col(RUN).shift(lag) == pl.col(RUN))
+    is_sought = pl.col(_WANTED) >= pl.when(_START).then(SLOT).forward_fill()
+    earlier, found = (
+        rows.lazy()
+        .select(
+            pl.when(is_hit).then(pl.col(ACTUAL).shift(lag)).alias(EARLIER),
+            pl.when(is_sought).then(is_hit.fill_null(False)).alias(FOUND),
+        )
+        .collect()
     )
-    missed = found["missed"].arg_true()
-    if missed.is_empty():
-        return found[_EARLIER]
-    return found[_EARLIER].scatter(missed, _partners(rows[missed], rows, ACTUAL))
+    if (missed := found.not_().arg_true()).is_empty():
+        return [earlier, found]
+    partners = _partners(rows[missed], rows)
+    return [
+        earlier.scatter(missed, rows[ACTUAL].gather(partners)),
+        found.scatter(missed, partners.is_not_null()),
+    ]
 
 
 def _usual_lag(sample: pl.DataFrame) -> int:
-    sample = sample.with_row_index("row")
-    lags = (sample["row"] - _partners(sample, sample, "row")).drop_nulls()
+    lags = (pl.int_range(sample.height, eager=True) - _partners(sample, sample)).drop_nulls()
     return 1 if lags.is_empty() else int(lags.mode()[0])
 
 
-def _partners(seekers: pl.DataFrame, rows: pl.DataFrame, column: str) -> pl.Series:
-    wanted = seekers.lazy().select(RUN, pl.col(_WANTED).alias(TIME))
-    offered = rows.lazy().select(RUN, TIME, column)
-    return wanted.join(offered, on=[RUN, TIME], how="left", maintain_order="left").collect()[column]
+def _partners(seekers: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
+    wanted = seekers.lazy().select(RUN, pl.col(_WANTED).alias(SLOT))
+    offered = rows.lazy().select(RUN, SLOT).with_row_index("row")
+    return wanted.join(offered, on=[RUN, SLOT], how="left", maintain_order="left").collect()["row"]

@@ -6,11 +6,13 @@ from polars_nmae.metrics.deviance import TweedieDeviance
 from polars_nmae.metrics.percentage import MAAPE, MAPE, MPE, SMAPE, MdAPE
 from polars_nmae.metrics.probabilistic import (
     CRPS,
+    Below,
     Coverage,
     IntervalScore,
     IntervalWidth,
     Pinball,
     ScaledCRPS,
+    ScaledPinball,
 )
 from polars_nmae.metrics.scaled import MASE, MSSE, RMAE, RMSSE
 from polars_nmae.metrics.signed import Bias, NBias, TotalError
@@ -25,6 +27,7 @@ from polars_nmae.metrics.squared import (
     Huber,
     LogCosh,
 )
+from polars_nmae.metrics.volume import MeanActual, MeanPred
 
 __all__ = [
     "CCC",
@@ -47,6 +50,7 @@ __all__ = [
     "RMSSE",
     "SMAPE",
     "WAPE",
+    "Below",
     "Bias",
     "Coverage",
     "ErrorQuantile",
@@ -57,11 +61,14 @@ __all__ = [
     "LogCosh",
     "MaxError",
     "MdAPE",
+    "MeanActual",
+    "MeanPred",
     "MedAE",
     "NBias",
     "Pearson",
     "Pinball",
     "ScaledCRPS",
+    "ScaledPinball",
     "Spearman",
     "TotalError",
     "TweedieDeviance",

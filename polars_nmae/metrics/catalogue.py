@@ -16,6 +16,8 @@ METRICS: dict[str, type[Metric]] = {
 
 
 def named_metric(name: str, options: Mapping[str, Any] | None = None) -> Metric:
+    if name.lower() == "wis":
+        raise ValueError("unknown metric 'wis'; the weighted interval score is 'crps' here")
     if name not in METRICS:
         raise ValueError(unknown("metric", name, METRICS))
     cls, options = METRICS[name], options or {}

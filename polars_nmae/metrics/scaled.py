@@ -13,12 +13,12 @@ MASE_SCALE = "mase_scale"
 MSSE_SCALE = "msse_scale"
 
 
-class _Scaled(ErrorLoss):
+class Scaled(ErrorLoss):
     def skips(self, rows: Rows) -> tuple[str, pl.Expr]:
         return "zero_scale", rows["scale"] == 0
 
 
-class MASE(_Scaled):
+class MASE(Scaled):
     """Mean absolute scaled error: below 1 beats the seasonal naive forecast on past data.
 
     Rows whose scale is zero or null are left out.
@@ -33,7 +33,7 @@ class MASE(_Scaled):
         return "scaled_abs_error", (rows.error / rows["scale"]).abs()
 
 
-class MSSE(_Scaled):
+class MSSE(Scaled):
     """Mean squared scaled error: squared error against the seasonal naive forecast's.
 
     Rows whose scale is zero or null are left out.

@@ -596,6 +596,36 @@ class Methods(ABC, Generic[Result]):
             metrics.CRPS, quantiles[min(quantiles)] if quantiles else 0, weight, quantiles=quantiles
         )
 
+    def below(self, pred: Pred, *, weight: Weight = None) -> Result:
+        """Share below: the share of actuals at or under the forecast, which should match its quantile.
+
+        With y the actual, p the prediction and e = p − y: `mean(y ≤ p)`.
+
+        Rows with a null in any input are left out, and the score is null where none remain. A NaN
+        makes it NaN.
+
+        Parameters
+        ----------
+        pred
+            The prediction. A selector or a list of names gives one column for each.
+        weight
+            Row weights. A weight of 2 counts as the row written twice.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
+        >>> df.select(pl.col("y").metrics.below("pred").round(4))
+        shape: (1, 1)
+        ┌────────────┐
+        │ pred_below │
+        │ ---        │
+        │ f64        │
+        ╞════════════╡
+        │ 0.6667     │
+        └────────────┘
+        """
+        return self._score(metrics.Below, pred, weight)
+
     def coverage(self, lower: Input, upper: Input, *, weight: Weight = None) -> Result:
         """Coverage: the share of actuals inside the interval, which should match its level.
 
@@ -726,7 +756,7 @@ class Methods(ABC, Generic[Result]):
         pred
             The prediction. A selector or a list of names gives one column for each.
         quantile
-            The quantile that the prediction forecasts, from 0 to 1.
+            The quantile that is forecast, from 0 to 1.
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
@@ -783,6 +813,46 @@ class Methods(ABC, Generic[Result]):
             weight,
             quantiles=quantiles,
         )
+
+    def scaled_pinball(
+        self, pred: Pred, *, quantile: float, scale: Input = "mase_scale", weight: Weight = None
+    ) -> Result:
+        """Scaled pinball loss: the pinball loss in units of each series' past seasonal changes.
+
+        With y the actual, p the prediction and e = p − y: `mean(pinball loss / scale)`.
+
+        Rows whose scale is zero or null are left out. Rows with a null in any input are left out,
+        and the score is null where none remain. A NaN makes it NaN.
+
+        Parameters
+        ----------
+        pred
+            The prediction. A selector or a list of names gives one column for each.
+        quantile
+            The quantile that is forecast, from 0 to 1.
+        scale
+            The mean absolute seasonal change of each row's series. `History` supplies the default.
+        weight
+            Row weights. A weight of 2 counts as the row written twice.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({
+        ...     "y": [10, 20, 40, 90],
+        ...     "pred": [12, 16, 41, None],
+        ...     "change": [4, 4, 8, 8],
+        ... })
+        >>> df.select(pl.col("y").metrics.scaled_pinball("pred", quantile=0.9, scale="change").round(4))
+        shape: (1, 1)
+        ┌─────────────────────────┐
+        │ pred_scaled_pinball_0.9 │
+        │ ---                     │
+        │ f64                     │
+        ╞═════════════════════════╡
+        │ 0.3208                  │
+        └─────────────────────────┘
+        """
+        return self._score(metrics.ScaledPinball, pred, weight, quantile=quantile, scale=scale)
 
     def mase(self, pred: Pred, *, scale: Input = "mase_scale", weight: Weight = None) -> Result:
         """Mean absolute scaled error: below 1 beats the seasonal naive forecast on past data.
@@ -1301,3 +1371,63 @@ class Methods(ABC, Generic[Result]):
         └───────────────┘
         """
         return self._score(metrics.LogCosh, pred, weight)
+
+    def mean_actual(self, pred: Pred, *, weight: Weight = None) -> Result:
+        """Mean actual: the volume behind a score, on the rows that are scored.
+
+        With y the actual, p the prediction and e = p − y: `mean(y)`.
+
+        Rows with a null in any input are left out, and the score is null where none remain. A NaN
+        makes it NaN.
+
+        Parameters
+        ----------
+        pred
+            The prediction. A selector or a list of names gives one column for each.
+        weight
+            Row weights. A weight of 2 counts as the row written twice.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
+        >>> df.select(pl.col("y").metrics.mean_actual("pred").round(4))
+        shape: (1, 1)
+        ┌──────────────────┐
+        │ pred_mean_actual │
+        │ ---              │
+        │ f64              │
+        ╞══════════════════╡
+        │ 23.3333          │
+        └──────────────────┘
+        """
+        return self._score(metrics.MeanActual, pred, weight)
+
+    def mean_pred(self, pred: Pred, *, weight: Weight = None) -> Result:
+        """Mean prediction: beside the mean actual, per bin of the prediction, a calibration curve.
+
+        With y the actual, p the prediction and e = p − y: `mean(p)`.
+
+        Rows with a null in any input are left out, and the score is null where none remain. A NaN
+        makes it NaN.
+
+        Parameters
+        ----------
+        pred
+            The prediction. A selector or a list of names gives one column for each.
+        weight
+            Row weights. A weight of 2 counts as the row written twice.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
+        >>> df.select(pl.col("y").metrics.mean_pred("pred").round(4))
+        shape: (1, 1)
+        ┌────────────────┐
+        │ pred_mean_pred │
+        │ ---            │
+        │ f64            │
+        ╞════════════════╡
+        │ 23.0           │
+        └────────────────┘
+        """
+        return self._score(metrics.MeanPred, pred, weight)

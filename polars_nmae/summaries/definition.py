@@ -1,14 +1,17 @@
 """What a summary holds, in the JSON form that files store. See docs/summary-format.md."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
 import polars as pl
 
 from polars_nmae.core.metric import Metric
+from polars_nmae.inputs import duration_text
 from polars_nmae.metrics.catalogue import METRICS
 
 FORMAT_VERSION = 1
@@ -36,6 +39,11 @@ class Definition:
                 f"it has format version {stored['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade polars-nmae"
             )
+        # Release 0.1 spelled a timedelta of whole days in microseconds.
+        if stored["history"] and (
+            found := re.fullmatch(r"(\d+)us", str(stored["history"]["season"]))
+        ):
+            stored["history"]["season"] = duration_text(timedelta(microseconds=int(found[1])))
         return cls(**{field.name: stored[field.name] for field in fields(cls)})
 
     def difference(self, other: "Definition") -> str | None:
@@ -48,7 +56,9 @@ class Definition:
 
     def _comparable(self) -> dict[str, Any]:
         labels = sorted(self.metrics)
-        per_metric = {f"metric {label!r} defined as": self.metrics[label] for label in labels}
+        per_metric = {
+            f"metric {label!r} defined as": _set_options(self.metrics[label]) for label in labels
+        }
         return {**vars(self), "keys": sorted(self.keys), "metrics": labels, **per_metric}
 
     def build_metrics(self, own_classes: Iterable[type[Metric] | Metric]) -> dict[str, Metric]:
@@ -64,6 +74,11 @@ class Definition:
                 raise ValueError(f"it holds the unknown metric {stored['name']!r}; {advice}")
             metrics[label] = cls(**{k: _decode(v) for k, v in stored["options"].items()})
         return metrics
+
+
+def _set_options(metric: dict[str, Any]) -> dict[str, Any]:
+    """An option that a later release added is null unless it is used."""
+    return metric | {"options": {k: v for k, v in metric["options"].items() if v is not None}}
 
 
 def describe_metric(metric: Metric) -> dict[str, Any]:

@@ -56,6 +56,14 @@ def choose_units(
             f"cluster={listed(splitting)} would cut through the groups of {role}; add it to "
             f"{role}, which changes nothing if each group lies within one cluster"
         )
+    if sum_to and time is not None and time not in {*sum_to, *average_over}:
+        # Weekly sums of daily rows have the week as their time.
+        if (period := next(filter(is_date, sum_to), None)) is None:
+            raise ValueError(
+                f"a sum spans several values of time={time!r}; name the key of sum_to that is its "
+                "time, or leave the time out and pass cluster=[] if the sums are independent"
+            )
+        time = period
     keys = cluster or average_over
     dates = [*keys]
     if cluster is None:
@@ -69,13 +77,14 @@ def choose_units(
     if keys or time is not None or cluster is not None:
         return Units(tuple(key for key in keys if key != time), time)
     unnamed = list(unnamed_dates())
-    if takes_only_date and len(unnamed) == 1:
+    if takes_only_date and len(unnamed) == 1 and not sum_to:
         return Units(time=unnamed[0])
     if unnamed:
+        choice = "time= with the key of sum_to that is a time" if sum_to else f"time={unnamed[0]!r}"
         raise ValueError(
             f"the data has dates in {listed(unnamed)}, and errors that are close in time are "
-            f"seldom independent; pass time={unnamed[0]!r} to allow for that, or cluster=[] to "
-            "take each row as independent"
+            f"seldom independent; pass {choice} to allow for that, or cluster=[] to "
+            f"take each {'sum' if sum_to else 'row'} as independent"
         )
     return Units(is_assumed=True)
 

@@ -87,6 +87,16 @@ def test_more_pairs_than_one_scan_takes(options):
     )
 
 
+def test_a_perfect_model_does_not_make_the_others_tie():
+    rows = {"y": [0] * 5, "awful": 100, "good": 1, "perfect": 0}
+    table = pn.rank(rows, "y", ["awful", "good"], baseline="perfect")
+    assert table["pred", "rank", "relative"].rows() == [
+        ("perfect", 1, None),
+        ("good", 2, None),
+        ("awful", 3, None),
+    ]
+
+
 def test_a_loss_that_is_better_when_higher_is_refused():
     class Gain(pn.MAE):
         direction = "higher"

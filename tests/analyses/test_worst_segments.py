@@ -187,6 +187,9 @@ def test_clusters_are_the_units():
     frame = frame.with_columns(pl.col("p") + rng.normal(0, 0.1, frame.height))
     assert significant(frame)
     assert not significant(frame, cluster="unit")
+    assert (
+        pn.worst_segments(frame, "y", "p", over="shop", cluster="shop")["p_adjusted"].count() == 0
+    )
     assert significant(plant(frame, pl.col("kind") == "u", 8), cluster="unit") == ["\"kind\" = 'u'"]
 
 

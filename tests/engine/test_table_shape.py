@@ -193,4 +193,7 @@ def test_pandas_indexes_periods_and_intervals():
         {"y": [1, 7], "p": 2, "m": pd.period_range("2020-01", periods=2, freq="M")}
     )
     table = pn.evaluate(frame.assign(b=pd.cut(frame.y, [0, 5, 10])), "y", "p", by=["m", "b"])
-    assert table.select("m", "b").rows() == [("2020-01", "(0, 5]"), ("2020-02", "(5, 10]")]
+    assert table.select("m", "b").rows() == [
+        (dt.date(2020, 1, 1), "(0, 5]"),
+        (dt.date(2020, 2, 1), "(5, 10]"),
+    ]

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import polars_nmae as pn
-from tests.support import ALL_METRICS, WEIGHABLE, by_reference, close, each, sample
+from tests.support import ALL_METRICS, WEIGHABLE, by_reference, close, each, options_of, sample
 
 Y, PRED = [3, -0.5, 2, 7], [2.5, 0, 2, 8]
 FRAME = sample(40).with_columns(p=pl.when(pl.col("x") > 8).then("p"))
@@ -35,7 +35,7 @@ def test_the_series_namespace_equals_the_reference(metric):
         return FRAME[name] if name in FRAME.columns else value
 
     method = getattr(FRAME["y"].metrics, metric.name)
-    arguments = {name: as_values(value) for name, value in metric.options().items()}
+    arguments = {name: as_values(value) for name, value in options_of(metric).items()}
     if "pred" in inspect.signature(method).parameters:
         arguments["pred"] = FRAME["p"]
     pred = "p" if "pred" in arguments else "lo"
@@ -90,7 +90,7 @@ def test_other_shapes_never_broadcast(y, pred):
 def test_missing_nan_and_undefined():
     y = [10, 20, 90]
     masked = np.ma.masked_array([12, 16, 0], mask=[0, 0, 1])
-    for pred in ([12, 16, None], masked, pd.Series([12, 16, math.nan])):
+    for pred in ([12, 16, None], [12, 16, pd.NA], masked, pd.Series([12, 16, math.nan])):
         assert pn.NMAE()(y, pred) == close(0.2)
     assert math.isnan(pn.NMAE()(y, np.array([12, 16, math.nan])))
     assert math.isnan(pn.NMAE()([0], [1]))
@@ -111,6 +111,7 @@ def test_missing_nan_and_undefined():
         (lambda: pn.MASE()([1], [1]), "reads the column 'mase_scale'"),
         (lambda: pn.MAE()(pd.Series([1, 2]), pd.Series([2, 1], [1, 0])), "in another order"),
         (lambda: pn.scorer(pn.Coverage(0, 1)), "cannot pick a model"),
+        (lambda: pn.MAE()(*(pd.DataFrame(0, [1], list(c)) for c in ("ab", "ba"))), "same columns"),
         (lambda: pn.scorer("mase"), "reads the column"),
     ],
 )

@@ -175,3 +175,35 @@ def test_random_labels_on_m4_series_raise_no_alarm():
         )
         alarms += (found["p_adjusted"] < 0.05).any()
     assert alarms <= 3
+
+
+@needs_shared
+@pytest.mark.parametrize("key", [None, "horizon", "location", "reference_date", "target_end_date"])
+def test_flu_hub(key):
+    hub, text = DATA / "flu_hub", {"schema_overrides": {"location": pl.String}}
+    forecasts = pl.scan_csv(
+        hub / "model-output/*/*.csv", null_values="NA", include_file_paths="model", **text
+    )
+    rows = pn.align(
+        forecasts.filter(output_type="quantile").with_columns(
+            pl.col("model").str.split("/").list[-2]
+        ),
+        pl.scan_csv(hub / "target-data/time-series.csv", **text),
+        on={"location": "location", "target_end_date": "date"},
+        value="value",
+        model="model",
+        quantile="output_type_id",
+        how="left",
+    ).collect()
+    name = f"published/scores_Full_season{f'_by_{key}' if key else ''}.csv"
+    keys, models = [key] if key else [], ["FS-base", "MOBS-GLEAM", "PSI-DICE"]
+    published = pl.read_csv(hub / name, **text if key == "location" else {}).sort(*keys, "model_id")
+    metrics = {"wis": "crps", "ae_median": "mae"}
+    coverages = {f"interval_coverage_{n}": pn.Coverage(level=n / 100) for n in (50, 95)}
+    table = pn.evaluate(rows, "observation", models, metrics | coverages, by=keys)
+    for label in ["n", *metrics, *coverages]:
+        assert table[label].to_list() == close(published[label].to_list())
+    for label, metric in metrics.items():
+        ranking = pn.rank(rows, "observation", models, metric=metric, baseline="FS-base", by=keys)
+        relative = ranking.sort(*keys, "pred")["relative"].to_list()
+        assert relative == close(published[f"{label}_scaled_relative_skill"].to_list())

@@ -19,6 +19,7 @@ from tests.support import (
     close,
     each,
     frames,
+    options_of,
     sample,
 )
 
@@ -46,7 +47,7 @@ def test_named_method_equals_reference(metric):
     method = getattr(pl.col("y").metrics, metric.name)
     pred = {"pred": "p"} if "pred" in inspect.signature(method).parameters else {}
     for weight in [None, "w"] if metric in WEIGHABLE else [None]:
-        value = frame.select(method(**pred, **metric.options(), weight=weight)).item()
+        value = frame.select(method(**pred, **options_of(metric), weight=weight)).item()
         assert value == close(by_reference(metric, frame, weighted=weight is not None))
 
 

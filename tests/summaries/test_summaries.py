@@ -96,7 +96,7 @@ def test_a_later_model_has_its_own_n():
 
 
 def test_mase_with_a_history(tmp_path):
-    history = pn.History(FRAME, "y", series="day", time="row", season=10)
+    history = pn.History(FRAME, "y", series="day", time="row", season=10, in_sample=True)
     pn.summarize(FRAME, "y", "p", "mase", by="g", history=history).write_parquet(tmp_path / "s")
     assert_same(
         pn.read_summary(tmp_path / "s").evaluate(),

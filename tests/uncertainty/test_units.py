@@ -84,7 +84,11 @@ HISTORY = pn.History(PANEL.with_columns(pl.col("t") - 50), "y", series="id", tim
         ({"history": HISTORY, "by": "id"}, {"time": "t", "by": "id"}),
         ({"history": HISTORY, "cluster": []}, {"cluster": []}),
         ({"sum_to": "date"}, {"sum_to": "t", "time": "t"}),
-        ({"sum_to": "t", "time": "date"}, {"sum_to": "t", "time": "t"}),
+        ({"sum_to": "date", "time": "t"}, {"sum_to": "t", "time": "t"}),
+        (
+            {"sum_to": pl.col("date").dt.truncate("1d"), "time": "date"},
+            {"sum_to": pl.col("date").dt.truncate("1d")},
+        ),
         ({"average_over": "date"}, {"time": "t"}),
         ({"average_over": "id"}, {"cluster": "id"}),
         ({"average_over": "id", "time": "t"}, {"cluster": "id", "time": "t"}),
@@ -135,6 +139,12 @@ def test_a_summary_gives_the_intervals_of_its_rows(metric):
     summary = pn.summarize(PANEL, "y", "p", {"s": metric}, by=["id", "date"])
     options = {"by": [], "cluster": "id", "time": "date"}
     assert_frame_equal(summary.evaluate(ci=0.95, **options), table(metric=metric, **options))
+
+
+def test_sums_over_all_times_have_no_time():
+    for options in ({"time": "date"}, {}):
+        with pytest.raises(ValueError, match=r"key of sum_to.*cluster=\[\]"):
+            table(sum_to="id", **options)
 
 
 def test_no_evidence_is_null():

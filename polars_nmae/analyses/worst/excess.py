@@ -28,7 +28,7 @@ _FINDINGS_PER_PASS = 10
 
 def find_worst(
     bound: Bound, metric: LossMetric, over: Sequence[str], *, depth: int, min_rows: int, top: int
-) -> list[tuple[str, int, float, float, float, float, float, str]]:
+) -> list[tuple[str, int, float, float, float, float | None, float, str]]:
     pred = bound.preds[0] if bound.preds[0] != bound.baseline else bound.preds[1]
     has_baseline = bound.baseline is not None
     bound = bound.paired({pred: (pred, bound.baseline)}) if bound.baseline else bound.only([pred])
@@ -80,7 +80,7 @@ def find_worst(
                     words,
                 )
             )
-    return sorted(table, key=lambda row: (row[5] >= SIGNIFICANCE, -row[4]))
+    return sorted(table, key=lambda row: (row[5] is None or row[5] >= SIGNIFICANCE, -row[4]))
 
 
 def _totals(rows: pl.DataFrame, trace: Trace, **more: pl.Expr) -> pl.DataFrame:

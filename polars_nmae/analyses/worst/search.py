@@ -45,7 +45,7 @@ class Finding:
     candidate: Candidate
     mask: Mask
     size: int
-    p_adjusted: float
+    p_adjusted: float | None
     units: float
 
     def mostly_coincides_with(self, rows: Indices) -> bool:
@@ -87,10 +87,10 @@ class Search:
                 continue
             # It must stand out as it is, and also once the earlier findings are allowed for.
             if found and p_value * searched < 1:
-                p_value = max(p_value, self._original.test(rows)[0])
-            p_adjusted = min(1.0, p_value * searched)
+                p_value = float(np.maximum(p_value, self._original.test(rows)[0]))
+            p_adjusted = None if math.isnan(p_value) else min(1.0, p_value * searched)
             # One that is bad only beside the others' effects should not take a real one's place.
-            if p_adjusted < SIGNIFICANCE or not is_news:
+            if p_value * searched < SIGNIFICANCE or not is_news:
                 found.append(Finding(candidate, mask, len(rows), p_adjusted, units))
             if stands_out and len(found) < self._top:
                 self._crosstabs.change(rows, *self._residual.remove_lift(rows))
@@ -110,7 +110,7 @@ class Search:
                 parent = Candidate(kept, child.z)
                 within = np.flatnonzero(self._mask(parent))
                 is_sized = len(within) <= self._most_rows
-                if is_sized and self._residual.test(rows, within)[0] > ndtr(-_CLEAR_Z):
+                if is_sized and not self._residual.test(rows, within)[0] <= ndtr(-_CLEAR_Z):
                     return self._without_idle_conditions(parent)
         return child
 

@@ -72,7 +72,7 @@ class Sample:
 
     @np.errstate(all="ignore")
     def test(self, rows: Indices, within: Indices | None = None) -> tuple[float, float]:
-        """A one-sided p-value, and the effective number of units behind it.
+        """A one-sided p-value (NaN if there can be none), and the effective number of units behind it.
 
         The variance is the larger of a pooled one and each side's own (Welch). On skewed losses
         the first is too small for a segment with a few outliers, and the second for one that
@@ -81,7 +81,7 @@ class Sample:
         inside = self._side(rows)
         rest = (self._whole if within is None else self._side(within)) - inside
         if rest.sums[4] <= 0:
-            return 1.0, 0.0
+            return math.nan, 0.0
         sides = [(1, inside)] if self.against_zero and within is None else [(1, inside), (-1, rest)]
         spread = _of_rows(sides, inside, rest)
         if self.layout is not None:
@@ -91,7 +91,7 @@ class Sample:
         variance, degrees, units, _ = (float(values[0]) for values in spread)
         lift = sum(sign * side.mean for sign, side in sides)
         if math.isnan(degrees) or not variance > 0:
-            return 1.0, units
+            return math.nan, units
         return float(stdtr(degrees, -lift / math.sqrt(variance))), units
 
     def _side(self, rows: Indices | slice) -> _Side:

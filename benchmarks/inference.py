@@ -57,7 +57,7 @@ def intervals(rows: int) -> Iterator[Race]:
         f"MAE, {small.height:,} rows in 100 groups",
         partial(pn.evaluate, small, "y", "m0", "mae", by="g", ci=0.95),
         {"polarbearings": partial(pb.bootstrap_ci, small, pb.mae, "y", "m0", by="g")},
-        scores,
+        lambda table: scores(table.drop("n_units", strict=False)),
         tolerance=0.03,
     )
 

@@ -23,7 +23,7 @@ from benchmarks.data import (
     with_series,
 )
 from benchmarks.harness import Race, scores
-from benchmarks.peers import grouping_sets, hand_written
+from benchmarks.peers import grouping_sets
 
 
 def year_of_files(rows: int) -> Path:
@@ -47,17 +47,21 @@ def summaries(rows: int) -> Iterator[Race]:
     for path in folder.iterdir():
         summarize(pl.scan_parquet(path), by=["day", "segment"]).write_parquet(stored / path.name)
     database, levels = duckdb_with(pl.DataFrame({"unused": [0]})), [["segment"]]
+    rescan = grouping_sets(f"'{folder}/*.parquet'", models(4), levels)
+    peer = {"DuckDB": lambda: database.sql(rescan).pl()}
     yield Race(
         f"365 summaries of {10 * rows:,} rows",
         lambda: pn.read_summary(stored).evaluate(by="segment"),
-        {
-            "hand-written": partial(hand_written, pl.scan_parquet(folder), models(4), levels),
-            "DuckDB": lambda: database.sql(
-                grouping_sets(f"'{folder}/*.parquet'", models(4), levels)
-            ).pl(),
-        },
+        peer,
         scores,
     )
+    # DuckDB's query stays the plain table, which is less than these do.
+    periods = {"before": pl.col("day") < 337, "after": pl.col("day") >= 337}
+    for analysis, own in {pn.compare: {"baseline": "m0"}, pn.rank: {}, pn.change: periods}.items():
+        ours = partial(analysis, by="segment", time="day", **own)
+        yield Race(
+            f"{analysis.__name__} from them", lambda ours=ours: ours(pn.read_summary(stored)), peer
+        )
 
 
 def dask(rows: int) -> Iterator[Race]:

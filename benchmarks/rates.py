@@ -170,6 +170,23 @@ def search(rng, runs, shape, worse=1.0):
     return found / runs
 
 
+def flagged(rng, runs, r, days, worse=1.0, rows=20):
+    """The share of runs that flag the first of 50 segments or, if it is no worse, any."""
+    before, after = days
+    level = 0.15 * persistent(rng, r, runs, 50, before + after)
+    errors = np.exp(level)[..., None] * rng.normal(size=(*level.shape, rows))
+    errors[:, 0, before:] *= worse
+    periods = {"before": pl.col("t") < before, "after": pl.col("t") >= before}
+    tests = pn.change(
+        table("run id t row", p=errors), "y", "p", by=["run", "id"], time="t", **periods
+    )
+    # Holm's adjustment flags something exactly when the least p-value passes this.
+    hits = tests.filter(pl.col("p_value") < 0.05 / 50, (pl.col("id") == 0) | (worse == 1))
+    return hits["run"].n_unique() / runs
+
+
+CHANGES = {"28 + 28 days": (28, 28), "56 + 7 days": (56, 7), "56 days + 1": (56, 1)}
+
 # For each case: its function, the runs of a full measurement, and the share's least and most.
 Case = tuple[Callable[[np.random.Generator, int], float], int, float, float]
 CASES: dict[str, Case] = {
@@ -243,6 +260,26 @@ CASES: dict[str, Case] = {
         0.5,
         1,
     ),
+}
+CASES |= {
+    f"Any false change in 50 segments: {name}, autocorrelation {r}": (
+        partial(flagged, r=r, days=days),
+        200,
+        0,
+        0.1,
+    )
+    for name, days in CHANGES.items()
+    for r in (0, 0.5, 0.8)
+}
+CASES |= {
+    f"A doubled error is flagged among 50 segments: {name}, autocorrelation {r}": (
+        partial(flagged, r=r, days=days, worse=2),
+        200,
+        0,
+        1,
+    )
+    for name, days in CHANGES.items()
+    for r in (0, 0.5)
 }
 NEED_DATA = (wind, flights, m4, coverage_of_wape)
 

@@ -1,6 +1,6 @@
 """Error metrics for Polars. Importing this package registers `Expr.metrics` and `Series.metrics`."""
 
-from polars_nmae.analyses import compare, evaluate, rank, worst_segments
+from polars_nmae.analyses import change, compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
 from polars_nmae.inputs import History, align
@@ -112,6 +112,7 @@ __all__ = [
     "Within",
     "actual",
     "align",
+    "change",
     "column",
     "compare",
     "evaluate",

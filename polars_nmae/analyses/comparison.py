@@ -11,7 +11,7 @@ from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require, require_fraction
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine import ALL_ROWS, Bound, Subtotals, bind
-from polars_nmae.inputs import Columns, History
+from polars_nmae.inputs import Columns, History, StorageOptions
 from polars_nmae.uncertainty import holm, n_units
 
 
@@ -56,12 +56,13 @@ def compare(
     cluster: Columns | None = None,
     time: str | pl.Expr | None = None,
     horizon: int | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
     """Test each prediction against a baseline, per segment, on the rows that both have.
 
     Parameters
     ----------
-    data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time
+    data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time, storage_options
         As in `evaluate`. Among several predictions, the baseline itself is left out.
     baseline
         The prediction to beat.
@@ -102,6 +103,7 @@ def compare(
         history=history,
         cluster=cluster,
         time=time,
+        storage_options=storage_options,
         horizon=horizon,
     )
     return bound.result(partial(comparison_table, ci=ci))

@@ -10,7 +10,7 @@ from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require_fraction
 from polars_nmae.core.scoring import Score
 from polars_nmae.engine import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Bound, Metrics, Subtotals, bind
-from polars_nmae.inputs import Columns, History, as_list
+from polars_nmae.inputs import Columns, History, StorageOptions, as_list
 from polars_nmae.uncertainty import Estimate, n_units
 
 
@@ -51,6 +51,7 @@ def evaluate(
     ci: float | None = None,
     cluster: Columns | None = None,
     time: str | pl.Expr | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
     """Score every prediction with every metric, per segment and subtotal, in one scan.
 
@@ -87,6 +88,8 @@ def evaluate(
         `history`. An empty list takes the rows as independent.
     time
         A date, time or number. Rows of one time, and of nearby times, may then move together.
+    storage_options
+        For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
 
     Returns
     -------
@@ -125,6 +128,7 @@ def evaluate(
         history=history,
         cluster=cluster,
         time=time,
+        storage_options=storage_options,
         needs_units=ci is not None,
     )
     return bound.result(partial(evaluation_table, ci=ci), reads=not bound.units.are_rows)

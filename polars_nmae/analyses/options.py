@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_nmae.core.columns import Input
 from polars_nmae.engine import Subtotals
-from polars_nmae.inputs import Columns, History
+from polars_nmae.inputs import Columns, History, StorageOptions
 
 
 class RowOptions(TypedDict, total=False):
@@ -14,6 +14,7 @@ class RowOptions(TypedDict, total=False):
     history: History | None
     cluster: Columns | None
     time: str | pl.Expr | None
+    storage_options: StorageOptions | None
 
 
 class TableOptions(RowOptions, total=False):

@@ -14,7 +14,7 @@ from polars_nmae.core.errors import require, require_fraction
 from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.core.scoring import Score
 from polars_nmae.engine import ALL_ROWS, PRED, Bound, Subtotals, bind
-from polars_nmae.inputs import Columns, History
+from polars_nmae.inputs import Columns, History, StorageOptions
 from polars_nmae.uncertainty import n_units
 
 MAX_MODELS = 200
@@ -55,6 +55,7 @@ def rank(
     ci: float = 0.95,
     cluster: Columns | None = None,
     time: str | pl.Expr | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
     """Rank many models per segment, and say which of them may be the best.
 
@@ -63,7 +64,7 @@ def rank(
 
     Parameters
     ----------
-    data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time
+    data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time, storage_options
         As in `evaluate`.
     metric
         A metric that is built on a loss per row, such as "mae", "nmae", "rmse" or "mase".
@@ -99,6 +100,7 @@ def rank(
         history=history,
         cluster=cluster,
         time=time,
+        storage_options=storage_options,
     )
     models = len(bound.preds)
     require(models <= MAX_MODELS, "the number of predictions", models, f"at most {MAX_MODELS}")

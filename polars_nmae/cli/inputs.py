@@ -12,9 +12,15 @@ from polars_nmae.cli.csv_files import CsvOptions, scan_text
 from polars_nmae.cli.dates import parse_times
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.columns import require_numeric
-from polars_nmae.inputs import Data, collect, folder_keys, open_data, scan_with_footers
+from polars_nmae.inputs import (
+    PARQUET_SUFFIXES,
+    Data,
+    collect,
+    folder_keys,
+    open_data,
+    scan_with_footers,
+)
 
-_PARQUET = (".parquet", ".pq")
 _ADVICE = {
     "utf-8": "set --encoding, such as cp1252",
     "could not parse": "a quote is not closed, or stands inside a cell",
@@ -41,7 +47,7 @@ def reading(paths: Sequence[Path], wanted: Wanted, options: CsvOptions) -> Itera
 def as_data(rows: pl.LazyFrame, paths: Sequence[Path]) -> Data:
     """Parquet footers tell which columns have no nulls, which saves masking them."""
     data = open_data(rows)
-    is_parquet = all(path.suffix.lower() in _PARQUET for path in paths)
+    is_parquet = all(path.suffix.lower() in PARQUET_SUFFIXES for path in paths)
     return replace(data, scan=partial(scan_with_footers, rows)) if is_parquet else data
 
 
@@ -59,7 +65,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _scan(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     match path.suffix.lower():
-        case suffix if suffix in _PARQUET:
+        case suffix if suffix in PARQUET_SUFFIXES:
             frame = _with_folder_keys(pl.scan_parquet(path, glob=False), path)
         case ".arrow" | ".ipc" | ".feather":
             frame = pl.scan_ipc(path, glob=False)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -118,8 +119,15 @@ def _name(values: pl.Expr) -> str:
 
 def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:
     """Polars would stretch an input that was filtered down to one row over all the others."""
-    columns = [values for values in inputs.values() if not values.meta.is_scalar()]
-    if len(columns) < 2 or all(values.meta.is_length_preserving() for values in columns):
+    columns, keep_length = [], True
+    for values in inputs.values():
+        # Polars wants dtypes to tell the shape of some expressions; numbers do for nearly all.
+        schema = dict.fromkeys(values.meta.root_names(), pl.Float64())
+        with suppress(pl.exceptions.PolarsError):
+            if not values.meta.is_scalar(schema=schema):
+                keep_length &= values.meta.is_length_preserving(schema=schema)
+                columns.append(values)
+    if len(columns) < 2 or keep_length:
         return value
     differ = folded(operator.or_, (values.len() != columns[0].len() for values in columns[1:]))
     message = "the inputs of a metric differ in length; filter the frame, or every input alike"

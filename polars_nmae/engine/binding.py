@@ -16,7 +16,7 @@ from polars_nmae.engine.metrics import Metrics, labelled_metrics
 from polars_nmae.engine.numbers import Numbers
 from polars_nmae.engine.segments import Segments, Subtotals
 from polars_nmae.engine.source import Source
-from polars_nmae.inputs import Columns, History, Resolver, open_data
+from polars_nmae.inputs import Columns, History, Resolver, StorageOptions, open_data
 from polars_nmae.uncertainty import Units
 
 
@@ -37,6 +37,8 @@ def bind(
     time: str | pl.Expr | None = None,
     horizon: int | None = None,
     baseline: Input | None = None,
+    storage_options: StorageOptions | None = None,
+    further_keys: Mapping[str, pl.Expr] | None = None,
     by_role: str = "by",
     needs_units: bool = True,
     takes_only_date: bool = False,
@@ -45,6 +47,7 @@ def bind(
     if history is not None and not isinstance(history, History):
         raise TypeError(f"history must be a pn.History(...), not {type(history).__name__}")
     groups = {"sum_to": sum_to, "average_over": average_over, "cluster": cluster, "time": time}
+    groups |= further_keys or {}
     source: Source
     summed_history = None
     if isinstance(data, Stored):
@@ -54,7 +57,11 @@ def bind(
         labelled = labelled_metrics(metrics, data.metrics)
         stored = data._source()
         keys = Keys(Resolver(open_data(stored.cells.select(data.keys))), by, by_role, groups)
-        units = keys.units(None, of_summary=True) if needs_units else None
+        units = (
+            keys.units(None, of_summary=True, takes_only_date=takes_only_date)
+            if needs_units
+            else None
+        )
         source, baseline_name = _picked(stored.with_columns(*keys.exprs()), pred, baseline)
         _require_stored(source, labelled, list(data.metrics))
         names, is_lazy = (data.actual, data.weight), False
@@ -62,7 +69,7 @@ def bind(
     else:
         if actual is None or pred is None:
             raise TypeError("pass the columns of the actual values and of the predictions")
-        opened = open_data(data)
+        opened = open_data(data, storage_options)
         resolver = Resolver(opened)
         numbers = Numbers(
             resolver, actual, pred, baseline, weight, labelled_metrics(metrics), history

@@ -33,6 +33,8 @@ class Bound:
     is_lazy: bool = False
     summed_history: History | None = None
     """A history that is to be summed as the rows are."""
+    is_trial: bool = False
+    """Whether its rows were taken away, to learn the schema of a lazy result."""
 
     @property
     def preds(self) -> list[str]:
@@ -59,7 +61,8 @@ class Bound:
 
     def paired(self, pairs: Mapping[str, tuple[str, str]]) -> "Bound":
         """Its predictions are then these pairs, each on the rows that its two share."""
-        return replace(self, source=self.source.paired(list(pairs.values()), list(pairs)))
+        [metric] = self.metrics.values()
+        return replace(self, source=self.source.paired(pairs, metric))
 
     def reusable(self) -> "Bound":
         return replace(self, source=self.source.reusable())
@@ -85,5 +88,5 @@ class Bound:
             return self.source.collect(recipe(self))
         if not reads and self.summed_history is None:
             return recipe(self)
-        schema = recipe(replace(self, source=self.source.emptied())).collect_schema()
+        schema = recipe(replace(self, source=self.source.emptied(), is_trial=True)).collect_schema()
         return pl.defer(lambda: self.source.collect(recipe(self)), schema=schema)

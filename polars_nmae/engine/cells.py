@@ -10,9 +10,18 @@ import polars as pl
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import Trace, by_name, placeholder_scope
-from polars_nmae.core.statistics import Statistic
+from polars_nmae.core.statistics import Statistic, scored_count, total_weight
+from polars_nmae.engine.pairing import paired_cells
 from polars_nmae.engine.segments import PRED, Segments, aggregate
-from polars_nmae.engine.source import Needs, Source, row_counts
+from polars_nmae.engine.source import (
+    ALL_ROWS,
+    BASELINE,
+    NO_ACTUAL,
+    SCORED_ROWS,
+    Needs,
+    Source,
+    row_counts,
+)
 
 
 class Stored(ABC):
@@ -44,6 +53,10 @@ class CellSource(Source):
     cells: pl.LazyFrame
     """Keys, the prediction as an Enum, and a column for each statistic."""
     weighted: bool
+    stored: Sequence[str] = ()
+    """The columns of statistics."""
+    common_rows: bool = False
+    is_paired: bool = False
 
     @property
     def preds(self) -> list[str]:
@@ -54,7 +67,13 @@ class CellSource(Source):
         return self.cells.collect_schema()
 
     def trace(self, metric: Metric) -> Trace:
-        return Trace.of(metric, placeholder_scope(metric, weighted=self.weighted))
+        scope = placeholder_scope(metric, weighted=self.weighted)
+        if self.is_paired:
+            theirs = {
+                BASELINE + role: pl.col(BASELINE + role) for role in ("pred", *metric.inputs())
+            }
+            scope = replace(scope, inputs={**scope.inputs, **theirs})
+        return Trace.of(metric, scope)
 
     def needed(self, needs: Needs) -> dict[str, Statistic]:
         roles = ["actual", "pred", *(["weight"] if self.weighted else [])]
@@ -75,11 +94,24 @@ class CellSource(Source):
         )
         return replace(self, cells=kept.drop_nulls(PRED))
 
-    def paired(self, pairs: Sequence[tuple[str, str]], names: Sequence[str]) -> Self:
-        raise ValueError("comparing models needs rows, which a summary does not keep")
+    def paired(self, pairs: Mapping[str, tuple[str, str]], metric: Metric) -> Self:
+        trace = self.trace(metric)
+        count = scored_count(trace.scope).name
+        wanted = {ALL_ROWS, NO_ACTUAL, SCORED_ROWS, count, total_weight(trace.scope).name}
+        wanted |= {*trace.statistics, f"sum_error{trace.scope.suffix}"}
+        cells = self.collect(self.cells.drop(name for name in self.stored if name not in wanted))
+        kept = [name for name in self.stored if name in wanted]
+        paired = paired_cells(cells, kept, pairs, count, common_rows=self.common_rows)
+        return replace(self, cells=paired, is_paired=True)
 
     def with_columns(self, *columns: pl.Expr) -> Self:
         return replace(self, cells=self.cells.with_columns(columns))
+
+    def filter(self, condition: pl.Expr) -> Self:
+        return replace(self, cells=self.cells.filter(condition))
+
+    def column(self, name: str) -> pl.Series:
+        return self.collect(self.cells.select(name)).to_series()
 
     def emptied(self) -> Self:
         return replace(self, cells=self.cells.clear())

@@ -60,7 +60,7 @@ class Keys:
             series=history.series if history else [],
             history_time=history.time if history and has_time else None,
             is_date=lambda name: _is_date(dtype(name)),
-            unnamed_dates=list if of_summary else unnamed_dates,
+            unnamed_dates=list if of_summary and not takes_only_date else unnamed_dates,
             takes_only_date=takes_only_date,
         )
         if of_summary and chosen.are_rows:

@@ -12,12 +12,9 @@ from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import Trace, by_name, inputs_suffix, narrowed
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.engine.segments import PRED, Segments, aggregate
-from polars_nmae.engine.source import Needs, Source, row_counts
+from polars_nmae.engine.source import BASELINE, Needs, Source, row_counts
 from polars_nmae.inputs import collect, reusable
 from polars_nmae.uncertainty import Units, in_blocks, pooled_times
-
-BASELINE = "baseline:"
-"""Starts the roles of the second prediction of a pair."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +110,7 @@ class RowSource(Source):
     def only(self, preds: Sequence[str]) -> Self:
         return replace(self, models={pred: self.models[pred] for pred in preds})
 
-    def paired(self, pairs: Sequence[tuple[str, str]], names: Sequence[str]) -> Self:
+    def paired(self, pairs: Mapping[str, tuple[str, str]], metric: Metric) -> Self:
         def pair(ours: Model, theirs: Model) -> Model:
             def roles(suffix: str) -> dict[str, str]:
                 others = theirs.inputs[suffix].items()
@@ -122,8 +119,8 @@ class RowSource(Source):
 
             return Model({suffix: roles(suffix) for suffix in ours.inputs})
 
-        models = (pair(self.models[ours], self.models[theirs]) for ours, theirs in pairs)
-        return replace(self, models=dict(zip(names, models, strict=True)))
+        models = {name: pair(self.models[a], self.models[b]) for name, (a, b) in pairs.items()}
+        return replace(self, models=models)
 
     def on_common_rows(self) -> Self:
         """Each prediction is null where any of them is."""
@@ -144,6 +141,13 @@ class RowSource(Source):
         rows = self.rows.with_columns(everywhere).with_columns(masked)
         return replace(self, rows=rows, models=models, rounding=rounding)
 
+    @property
+    def has_rows(self) -> bool:
+        return True
+
+    def column(self, name: str) -> pl.Series:
+        return self.collect(self.rows.select(name)).to_series()
+
     def as_rows(self, purpose: str) -> Self:
         return self
 
@@ -158,6 +162,9 @@ class RowSource(Source):
         else:
             return self, units
         return replace(self, rows=rows), units
+
+    def filter(self, condition: pl.Expr) -> Self:
+        return replace(self, rows=self.rows.filter(condition))
 
     def emptied(self) -> Self:
         return replace(self, rows=self.rows.clear(), height=0)

@@ -1,7 +1,7 @@
 """Where statistics come from: rows, or cells that already hold them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import polars as pl
@@ -11,6 +11,7 @@ from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import Trace
 from polars_nmae.core.statistics import Count, Statistic, scored_count
 from polars_nmae.engine.segments import Segments
+from polars_nmae.inputs import collect
 from polars_nmae.uncertainty import Units
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 ALL_ROWS = "n_rows"
 SCORED_ROWS = "n"
 NO_ACTUAL = "n_missing_actual"
+BASELINE = "baseline:"
+"""Starts the roles and statistics of the second prediction of a pair."""
+BATCH = "polars_nmae_batch"
+"""In a summary, which call of `summarize` a cell came from."""
 
 Needs: TypeAlias = Callable[[Callable[[Metric], Trace]], Iterable[Statistic]]
 """Lists the statistics wanted of one prediction, given the traces of metrics for it."""
@@ -57,14 +62,24 @@ class Source(ABC):
     def only(self, preds: Sequence[str]) -> Self: ...
 
     @abstractmethod
-    def paired(self, pairs: Sequence[tuple[str, str]], names: Sequence[str]) -> Self:
+    def paired(self, pairs: Mapping[str, tuple[str, str]], metric: Metric) -> Self:
         """A source whose predictions are these pairs, each on the rows that its two share."""
 
     @abstractmethod
     def with_columns(self, *columns: pl.Expr) -> Self: ...
 
     @abstractmethod
+    def filter(self, condition: pl.Expr) -> Self: ...
+
+    @abstractmethod
     def emptied(self) -> Self: ...
+
+    @property
+    def has_rows(self) -> bool:
+        return False
+
+    @abstractmethod
+    def column(self, name: str) -> pl.Series: ...
 
     def as_rows(self, purpose: str) -> "RowSource":
         raise ValueError(f"{purpose} needs single rows, which a summary does not keep")
@@ -81,7 +96,7 @@ class Source(ABC):
         return self
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
-        return query.collect()
+        return collect(query)
 
 
 def row_counts(complete: Scope) -> list[Statistic]:

@@ -2,16 +2,34 @@
 
 from polars_nmae.inputs.alignment import align
 from polars_nmae.inputs.columns import Columns, Resolver, as_list
-from polars_nmae.inputs.files import PathLike, Paths, atomic_write, find_files, folder_keys
-from polars_nmae.inputs.frames import Data, Scan, collect, reusable, rounding_of, same_kind
+from polars_nmae.inputs.files import (
+    PARQUET_SUFFIXES,
+    PathLike,
+    Paths,
+    atomic_write,
+    find_files,
+    find_sources,
+    folder_keys,
+)
+from polars_nmae.inputs.frames import (
+    Data,
+    Scan,
+    collect,
+    common_dtype,
+    reusable,
+    rounding_of,
+    same_kind,
+)
 from polars_nmae.inputs.history import CUTOFF, SCORED_TIME, SUM, History
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.parquet import scan_with_footers
 from polars_nmae.inputs.scales import SCALES
 from polars_nmae.inputs.seasons import duration_text
+from polars_nmae.inputs.stores import StorageOptions, is_url, reaching, write_object
 
 __all__ = [
     "CUTOFF",
+    "PARQUET_SUFFIXES",
     "SCALES",
     "SCORED_TIME",
     "SUM",
@@ -22,16 +40,22 @@ __all__ = [
     "Paths",
     "Resolver",
     "Scan",
+    "StorageOptions",
     "align",
     "as_list",
     "atomic_write",
     "collect",
+    "common_dtype",
     "duration_text",
     "find_files",
+    "find_sources",
     "folder_keys",
+    "is_url",
     "open_data",
+    "reaching",
     "reusable",
     "rounding_of",
     "same_kind",
     "scan_with_footers",
+    "write_object",
 ]

@@ -11,6 +11,7 @@ from polars_nmae.core.quantile_columns import quantile_name
 from polars_nmae.inputs.columns import Columns, Resolver, literal_column
 from polars_nmae.inputs.frames import collect, common_dtype, reusable
 from polars_nmae.inputs.opening import open_data
+from polars_nmae.inputs.stores import StorageOptions
 
 MAX_FORECAST_COLUMNS = 5_000
 _SLOT, _REPEATS = "align:slot", "align:repeats"
@@ -28,6 +29,7 @@ def align(
     quantile: str | None = None,
     keep: Columns | None = None,
     how: Literal["full", "left"] = "full",
+    storage_options: StorageOptions | None = None,
 ) -> Any:
     """Join forecasts to their actuals, with one row per case and a column per model and quantile.
 
@@ -53,6 +55,8 @@ def align(
     how
         "full" keeps actuals that have no forecast, so that they count as missing. "left" drops
         them. Forecasts without an actual always stay.
+    storage_options
+        For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
 
     Returns
     -------
@@ -78,7 +82,7 @@ def align(
     """
     require_choice("how", how, ("full", "left"))
     require(value is not None or not (model or quantile), "value", value, "the column of forecasts")
-    opened = open_data(forecasts)
+    opened = open_data(forecasts, storage_options)
     resolver = Resolver(opened)
     keys = list(resolver.many(list(on) if isinstance(on, Mapping) else on, "on"))
     require(bool(keys), "on", on, "at least one key")
@@ -107,7 +111,7 @@ def align(
         cases = _pivoted(reusable(rows), case, value, model, quantile)
     is_lazy = opened.is_lazy
     if actuals is not None:
-        truth = open_data(actuals)
+        truth = open_data(actuals, storage_options)
         theirs = [on[key] for key in keys] if isinstance(on, Mapping) else keys
         cases = _joined(cases, case, Resolver(truth), dict(zip(theirs, keys, strict=True)), how)
         is_lazy, order = is_lazy or truth.is_lazy, [_ROW, _THEIR_ROW]

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -10,22 +11,47 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 from urllib.parse import unquote
 
+from polars_nmae.inputs.stores import StorageOptions, is_url, list_objects
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
+
+def find_sources(source: Paths, storage_options: StorageOptions | None) -> list[str]:
+    """Like `find_files`, where some may be URLs."""
+    named = [source] if isinstance(source, str | os.PathLike) else list(source)
+    named = [str(name).removeprefix("file://") for name in named]
+    urls, local = [str(name) for name in named if is_url(name)], [n for n in named if not is_url(n)]
+    objects = (
+        o for url in urls for o in list_objects(url, storage_options) if not _is_unfinished(o, url)
+    )
+    return [*map(str, find_files(local) if local or not urls else []), *dict.fromkeys(objects)]
+
+
+def _is_unfinished(name: str, pattern: str) -> bool:
+    """Spark keeps copies of the files that it is writing in a folder of this name."""
+    return Path(name).parts.count("_temporary") > Path(pattern).parts.count("_temporary")
 
 
 def find_files(source: Paths) -> list[Path]:
     """Expand globs, and folders to their Parquet files. A file named twice is listed once."""
     found: dict[tuple[int, int] | Path, Path] = {}
     for pattern in [source] if isinstance(source, str | os.PathLike) else source:
-        path = Path(pattern).expanduser()
-        wanted = f"{glob.escape(str(path))}/**/*.parquet" if path.is_dir() else str(path)
+        path = _local(pattern)
+        wanted = f"{glob.escape(str(path))}/**/*" if path.is_dir() else str(path)
         is_literal = path.exists() and not path.is_dir()
         # Unlike Path.glob, this passes over hidden files, such as a write that is under way.
         names = [wanted] if is_literal else glob.glob(wanted, recursive=True)  # noqa: PTH207
-        matches = [match for match in map(Path, sorted(names)) if not match.is_dir()]
+        matches = [
+            match
+            for match in map(Path, sorted(names))
+            if not match.is_dir()
+            and not _is_unfinished(str(match), str(path))
+            and (not path.is_dir() or match.suffix.lower() in PARQUET_SUFFIXES)
+        ]
         if not matches:
             hint = (
                 "; a folder stands for its .parquet files, so give a glob" if path.is_dir() else ""
@@ -44,7 +70,7 @@ def find_files(source: Paths) -> list[Path]:
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside `path` and rename, so that it holds the old content or all of the new."""
-    target = Path(path).expanduser()
+    target = _local(path)
     if target.exists() and not target.is_file():  # a device or pipe must not be replaced
         with target.open("wb") as stream:
             yield stream
@@ -62,6 +88,14 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _local(path: PathLike) -> Path:
+    name = str(path).removeprefix("file://")
+    # Path("s3://bucket") has already lost a slash.
+    if re.match(r"[a-z][a-z0-9+]+:/", name):
+        raise ValueError(f"{name} is a URL, where a local path is needed")
+    return Path(name).expanduser()
 
 
 def folder_keys(path: PathLike) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """`History`: each series' scale for MASE, MSSE and RMSSE."""
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from polars_nmae.inputs.frames import collect, common_dtype, reusable, rounding_
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.scales import LAST, PAIRS, SCALES, scales_of, summed_pairs
 from polars_nmae.inputs.seasons import ACTUAL, RUN, TIME, Season, seasonal_pairs
+from polars_nmae.inputs.stores import StorageOptions
 
 CUTOFF = "history:cutoff"
 SCORED_TIME = "history:scored time"
@@ -45,6 +47,8 @@ class History:
         "skip" starts each series at its first value that is not zero.
     in_sample
         Allow a scale to rest on the times that are scored, as when judging a model's fit.
+    storage_options
+        For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
 
     Examples
     --------
@@ -64,6 +68,7 @@ class History:
         cutoff: str | None = None,
         leading_zeros: Literal["keep", "skip"] = "keep",
         in_sample: bool = False,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         require_choice("leading_zeros", leading_zeros, ("keep", "skip"))
         require_choice("in_sample", in_sample, (False, True))
@@ -75,7 +80,7 @@ class History:
             require(isinstance(name, str), "each column of a History", name, "a column name")
         require_distinct("keys", keys, "name it in series= or in cutoff=, not in both")
 
-        opened = open_data(train)
+        opened = open_data(train, storage_options)
         resolver = Resolver(opened)
         named = resolver.many(self.series, "series")
         _, times = resolver.one(time, "time")
@@ -97,6 +102,12 @@ class History:
         """
         table = self._deferred(list(SCALES), None).drop(LAST)
         return table.rename({CUTOFF: self.cutoff} if self.cutoff else {})
+
+    def loaded(self) -> "History":
+        """A copy that holds its rows, and so can be sent to another machine."""
+        loaded = copy(self)
+        loaded._rows = collect(self._rows).lazy()
+        return loaded
 
     def settings(self) -> dict[str, Any]:
         """What shapes the scales besides the data, which a summary records."""

@@ -10,11 +10,12 @@ from polars_nmae.core.values import is_array, is_instance, to_series
 from polars_nmae.inputs import arrow
 from polars_nmae.inputs.frames import Data, Scan
 from polars_nmae.inputs.parquet import open_parquet
+from polars_nmae.inputs.stores import StorageOptions
 
 _PREVIEW_ROWS = 100
 
 
-def open_data(data: Any) -> Data:
+def open_data(data: Any, storage_options: StorageOptions | None = None) -> Data:
     if isinstance(data, Data):
         return data
     if isinstance(data, pl.LazyFrame):
@@ -43,7 +44,7 @@ def open_data(data: Any) -> Data:
         return arrow.open_stream(data)
     paths = data if isinstance(data, list | tuple) else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        return open_parquet(paths)
+        return open_parquet(paths, storage_options)
     raise TypeError(
         "data must be a Polars or pandas frame, a dict of arrays, an Arrow table, dataset or "
         f"stream, or the path of Parquet files, not {type(data).__name__}"

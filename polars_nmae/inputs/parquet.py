@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
 from polars_nmae.inputs.arrow import open_dataset
-from polars_nmae.inputs.files import Paths, find_files, folder_keys
+from polars_nmae.inputs.files import Paths, find_sources, folder_keys
 from polars_nmae.inputs.frames import Data, Scan
+from polars_nmae.inputs.stores import StorageOptions, is_url
 
 
-def open_parquet(source: Paths) -> Data:
-    files = [str(path) for path in find_files(source)]
+def open_parquet(source: Paths, storage_options: StorageOptions | None) -> Data:
+    files = find_sources(source, storage_options)
+    scan_files = partial(pl.scan_parquet, glob=False, storage_options=storage_options)
     try:
-        schema = pl.scan_parquet(files[0], glob=False, hive_partitioning=False).collect_schema()
+        schema = scan_files(files[0], hive_partitioning=False).collect_schema()
     except pl.exceptions.PanicException:  # on a column of a type that Polars does not have
+        if is_url(files[0]):
+            raise
         import pyarrow.dataset
 
         return open_dataset(pyarrow.dataset.dataset(files))
@@ -28,9 +33,8 @@ def open_parquet(source: Paths) -> Data:
 
     def scan(names: list[str]) -> Scan:
         by_folder = not set(names) <= set(schema)
-        frame = pl.scan_parquet(
+        frame = scan_files(
             files,
-            glob=False,
             hive_partitioning=by_folder,
             hive_schema=in_folders if by_folder else None,
             extra_columns="ignore",

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_nmae.analyses import comparison_table, evaluation_table, ranking_table, worst_table
 from polars_nmae.core.metric import LossMetric, Metric
-from polars_nmae.engine import GROUPING, Bound, key_column, level_label, users_name
+from polars_nmae.engine import ALL_ROWS, GROUPING, Bound, key_column, level_label, users_name
 from polars_nmae.metrics import Bias
 from polars_nmae.reporting.binning import Distributions, distributions, periods
 
@@ -17,6 +17,7 @@ MODELS_CHARTED = 4
 @dataclass(frozen=True, eq=False)
 class Analysis:
     bound: Bound
+    rows: int
     confidence: float
     lead: str
     """The label of the metric that ranks models and segments."""
@@ -74,10 +75,13 @@ class Analysis:
 def analyse(bound: Bound, confidence: float) -> Analysis:
     lead = next(label for label, metric in bound.metrics.items() if isinstance(metric, LossMetric))
     bound = bound.in_memory()
-    source, keys = bound.source.as_rows("a report"), bound.segments.keys
-    if not source.height:
+    source, keys, time = bound.source, bound.segments.keys, bound.units.time
+    collect, plain = (
+        source.collect,
+        replace(bound.by([]), sum_to=(), average_over=(), summed_history=None),
+    )
+    if not (rows := collect(plain.scores([]).select(pl.max(ALL_ROWS))).item()):
         raise ValueError("there are no rows to report on")
-    collect, time = source.collect, bound.units.time
     levels = [[], *([key] for key in keys), keys[:2], keys]
     scores = collect(evaluation_table(bound.by(keys, levels), confidence))
     overall = replace(bound.by([]), metrics={lead: bound.metrics[lead]}, baseline=None)
@@ -91,19 +95,20 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
     searched = {users_name(column): column for column in (*bound.segments.finest, time) if column}
     worst, why_no_search = _search(overall.only(ranking[:1]), list(searched.values()))
 
-    rows, charted = collect(source.rows), ranking[:MODELS_CHARTED]
+    charted = ranking[:MODELS_CHARTED]
     over_time, period = None, None
     if time is not None:
-        start, period = periods(rows[time], users_name(time))
+        start, period = periods(source.column(time), users_name(time))
+        has_bias = source.has_rows or source.trace(Bias()).statistics.keys() <= source.schema.keys()
         by_period = replace(
             overall.only(charted).by(["period"]),
             source=source.only(charted).with_columns(start.alias(key_column("period"))),
-            metrics={"score": bound.metrics[lead], "bias": Bias()},
+            metrics={"score": bound.metrics[lead]} | ({"bias": Bias()} if has_bias else {}),
         )
         over_time = collect(evaluation_table(by_period, confidence))
-    inputs = {name: source.complete_rows(name).inputs for name in charted}
     return Analysis(
         bound=bound,
+        rows=rows,
         confidence=confidence,
         lead=lead,
         ranking=ranking,
@@ -114,15 +119,22 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
         why_no_search=why_no_search,
         over_time=over_time,
         period=period,
-        distributions=distributions(
-            rows, inputs[ranking[0]]["actual"], {name: i["pred"] for name, i in inputs.items()}
-        ),
+        distributions=_distributions(bound.only(charted)) if source.has_rows else None,
     )
+
+
+def _distributions(bound: Bound) -> Distributions | None:
+    source = bound.source.as_rows("a distribution")
+    inputs = {name: source.complete_rows(name).inputs for name in bound.preds}
+    preds = {name: columns["pred"] for name, columns in inputs.items()}
+    return distributions(source.collect(source.rows), inputs[bound.preds[0]]["actual"], preds)
 
 
 def _search(best: Bound, over: Sequence[str]) -> tuple[pl.DataFrame | None, str | None]:
     if not over:
         return None, "No keys were given to search."
+    if not best.source.has_rows:
+        return None, "The search works on single rows, which a summary does not keep."
     if best.sum_to or best.average_over:
         return None, "The search works on single rows, and these scores are of sums or averages."
     try:

@@ -199,7 +199,8 @@ def _over_time(analysis: Analysis, table: pl.DataFrame) -> Iterator[Figure]:
         "score": (analysis.lead, "Lower is better."),
         "bias": ("bias", "Above zero, predictions were too high."),
     }
-    for column, (label, reading) in views.items():
+    for column in filter(table.columns.__contains__, views):
+        label, reading = views[column]
         data = _points(table, column).with_columns(period=period, start=_texts(table["period"]))
         base = _chart(data).encode(x=x, color=_model_colour(analysis))
         tooltip = ["start:N", "model:N", "value:N", alt.Tooltip("rows:Q", format=",")]

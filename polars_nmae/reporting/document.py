@@ -9,9 +9,9 @@ import polars as pl
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require_fraction
 from polars_nmae.core.metric import LossMetric
-from polars_nmae.engine import Metrics, bind, labelled_metrics
+from polars_nmae.engine import Metrics, Stored, bind, labelled_metrics
 from polars_nmae.extras import needs_extra
-from polars_nmae.inputs import Columns, History, PathLike, atomic_write
+from polars_nmae.inputs import Columns, History, PathLike, StorageOptions, atomic_write
 from polars_nmae.metrics import MAE
 from polars_nmae.reporting.analysis import analyse
 
@@ -61,8 +61,8 @@ class Report:
 
 def report(
     data: Any,
-    actual: str | pl.Expr,
-    pred: Columns,
+    actual: str | pl.Expr | None = None,
+    pred: Columns | None = None,
     metrics: Metrics | None = None,
     *,
     by: Columns | None = None,
@@ -75,6 +75,7 @@ def report(
     cluster: Columns | None = None,
     time: str | pl.Expr | None = None,
     title: str | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Report:
     """One page on how good each model is, which is best, and where it fails.
 
@@ -82,7 +83,7 @@ def report(
 
     Parameters
     ----------
-    data, actual, pred, by, weight, sum_to, average_over, history, cluster
+    data, actual, pred, by, weight, sum_to, average_over, history, cluster, storage_options
         As in `evaluate`.
     metrics
         As in `evaluate`. The first one that is built on a row loss leads the page and picks the
@@ -101,7 +102,7 @@ def report(
         from polars_nmae.reporting.page import render
 
     require_fraction("ci", ci)
-    labelled = labelled_metrics(metrics)
+    labelled = labelled_metrics(metrics, data.metrics if isinstance(data, Stored) else None)
     if not any(isinstance(metric, LossMetric) for metric in labelled.values()):
         labelled = {"mae": MAE(), **labelled}
     bound = bind(
@@ -117,6 +118,7 @@ def report(
         history=history,
         cluster=cluster,
         time=time,
+        storage_options=storage_options,
         takes_only_date=True,
     )
     analysis = analyse(bound, ci)

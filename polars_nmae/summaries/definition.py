@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
@@ -14,7 +14,10 @@ from polars_nmae.core.metric import Metric
 from polars_nmae.inputs import duration_text
 from polars_nmae.metrics.catalogue import METRICS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+METADATA_KEY = "polars_nmae"
+BATCHES_KEY = "polars_nmae_batches"
+_MAY_BE_UNKNOWN = ("common_among", "computed", "polars_version")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class Definition:
     common_rows: bool
     history: dict[str, Any] | None
     metrics: dict[str, dict[str, Any]]
+    # None is "not known", as in files of version 1, and agrees with anything.
+    common_among: list[str] | None = None
+    """With `common_rows`, the predictions that every scored row has."""
+    computed: dict[str, str] | None = None
+    """The expression of the actual and of the weight, for each that is not a plain column."""
+    polars_version: str | None = None
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -44,13 +53,23 @@ class Definition:
             found := re.fullmatch(r"(\d+)us", str(stored["history"]["season"]))
         ):
             stored["history"]["season"] = duration_text(timedelta(microseconds=int(found[1])))
-        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+        return cls(
+            **{
+                field.name: stored[field.name]
+                for field in fields(cls)
+                if field.name in stored or field.default is MISSING
+            }
+        )
 
     def difference(self, other: "Definition") -> str | None:
         """How `other` departs from this one, in words."""
         ours, theirs = self._comparable(), other._comparable()
+        if self.polars_version != other.polars_version:  # which may print an expression anew
+            for side in (ours, theirs):
+                side["computed"] = side["computed"] and dict.fromkeys(side["computed"], "...")
         for name, value in ours.items():
-            if theirs.get(name) != value:
+            is_unknown = name in _MAY_BE_UNKNOWN and None in (value, theirs[name])
+            if theirs.get(name) != value and not is_unknown and name != "polars_version":
                 return f"{name} {theirs[name]!r} against {value!r}"
         return None
 
@@ -74,6 +93,28 @@ class Definition:
                 raise ValueError(f"it holds the unknown metric {stored['name']!r}; {advice}")
             metrics[label] = cls(**{k: _decode(v) for k, v in stored["options"].items()})
         return metrics
+
+
+def require_alike(definitions: Mapping[str, Definition]) -> Definition:
+    """The definition that they all share, with whatever any of them knows."""
+    (first_name, shared), *others = definitions.items()
+    for name, definition in others:
+        if definition is shared:
+            continue
+        if difference := shared.difference(definition):
+            raise ValueError(f"{name} cannot be merged with {first_name}: it has {difference}")
+        if learnt := {
+            f: v
+            for f in _MAY_BE_UNKNOWN
+            if getattr(shared, f) is None and (v := getattr(definition, f)) is not None
+        }:
+            first_name, shared = name, replace(shared, **learnt)
+    return shared
+
+
+def computed_inputs(**inputs: object) -> dict[str, str]:
+    exprs = {role: v.meta.undo_aliases() for role, v in inputs.items() if isinstance(v, pl.Expr)}
+    return {role: str(expr) for role, expr in exprs.items() if not expr.meta.is_column_selection()}
 
 
 def _set_options(metric: dict[str, Any]) -> dict[str, Any]:

@@ -1,69 +1,80 @@
 """`read_summary`."""
 
+import hashlib
 import io
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
 
 from polars_nmae.core.errors import listed
 from polars_nmae.core.metric import Metric
-from polars_nmae.engine import PRED
-from polars_nmae.inputs import Paths, find_files
-from polars_nmae.summaries.definition import Definition
-from polars_nmae.summaries.summary import (
-    METADATA_KEY,
-    Summary,
-    require_alike,
-    stacked,
-    stored_statistics,
-)
+from polars_nmae.engine import BATCH, PRED
+from polars_nmae.inputs import Paths, StorageOptions, find_sources, is_url, reaching
+from polars_nmae.summaries.definition import BATCHES_KEY, METADATA_KEY, Definition, require_alike
+from polars_nmae.summaries.summary import Summary, stacked, stored_statistics
 
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_DOWNLOADS_AT_ONCE = 16
 
 
-def read_summary(source: Paths, *, metrics: Iterable[type[Metric] | Metric] = ()) -> Summary:
-    """Read stored summaries as one. A file that is named twice counts once.
+def read_summary(
+    source: Paths,
+    *,
+    metrics: Iterable[type[Metric] | Metric] = (),
+    storage_options: StorageOptions | None = None,
+) -> Summary:
+    """Read stored summaries as one.
+
+    A file that is named twice counts once. Two files that hold the same batch raise an error.
 
     Parameters
     ----------
     source
-        A path, a folder or a glob, or a list of them.
+        A path, a folder, a glob or a URL such as `s3://bucket/scores/*.parquet`, or a list of them.
     metrics
         Your own `Metric` classes, if the files hold any. A file never names code to import.
+    storage_options
+        For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
     """
+    names = find_sources(source, storage_options)
     # Each file is read once, so that a rewrite cannot come between its metadata and its rows.
-    contents = {str(path): path.read_bytes() for path in find_files(source)}
-    parse = cache(Definition.from_json)
-    definitions = {}
+    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        each = pool.map if any(map(is_url, names)) else map
+        contents = dict(
+            zip(names, each(partial(_content, options=storage_options), names), strict=True)
+        )
+    parse, definitions, batches = cache(Definition.from_json), {}, []
     for name, content in contents.items():
         with _naming(name):
             metadata = pl.read_parquet_metadata(io.BytesIO(content))
             if METADATA_KEY not in metadata:
                 raise ValueError("it is a Parquet file, but Summary.write_parquet did not write it")
             definitions[name] = parse(metadata[METADATA_KEY])
-    require_alike(definitions)
+            batches += json.loads(metadata.get(BATCHES_KEY, "[null]"))
+    definition = require_alike(definitions)
 
-    first_name, definition = next(iter(definitions.items()))
-    with _naming(first_name):
+    with _naming(names[0]):
         built = definition.build_metrics(metrics)
-    columns = [*definition.keys, PRED, *stored_statistics(definition.weight is not None, built)]
+    statistics = stored_statistics(definition.weight is not None, built)
+    columns = [*definition.keys, PRED, *statistics, BATCH]
     # One scan is several times quicker; if it fails, reading file by file finds out why.
-    with suppress(*_UNREADABLE):
-        cells = pl.scan_parquet(list(contents.values())).select(columns).collect()
-        return Summary(cells, definition, built)
+    if None not in batches and len(set(batches)) == len(batches):
+        with suppress(*_UNREADABLE):
+            cells = pl.scan_parquet(list(contents.values())).select(columns).collect()
+            return Summary(cells, definition, built)
     summaries = {}
     for name, content in contents.items():
         with _naming(name):
-            cells = pl.read_parquet(content)
-            # Release 0.1 counted no NaN for a subclass of a built-in metric.
-            uncounted = [c for c in columns if c.split("[")[0] == "n_nan" and c not in cells]
-            cells = cells.with_columns(pl.lit(0, pl.Int64).alias(c) for c in uncounted)
+            cells, own = _migrated(content, definitions[name], statistics)
             if absent := [column for column in columns if column not in cells.columns]:
                 raise ValueError(f"it lacks {listed(absent)}, which its metrics need")
-        summaries[name] = Summary(cells.select(columns), definition, built)
+        summaries[name] = Summary(cells[columns], own, built)
     return stacked(summaries)
 
 
@@ -73,6 +84,34 @@ def is_summary_file(path: Path) -> bool:
     with suppress(*_UNREADABLE), path.open("rb") as stream:
         return METADATA_KEY in pl.read_parquet_metadata(stream)
     return False
+
+
+def _content(name: str, options: StorageOptions | None) -> bytes:
+    if not is_url(name):
+        return Path(name).read_bytes()
+    # Polars has no way to fetch bytes, so the file is put together again in memory.
+    with reaching(name, "read"):
+        metadata = pl.read_parquet_metadata(name, storage_options=options)
+        cells = pl.read_parquet(name, storage_options=options, glob=False, hive_partitioning=False)
+    ours: dict[str, str] = {key: metadata[key] for key in [METADATA_KEY] if key in metadata}
+    cells.write_parquet(content := io.BytesIO(), metadata=ours)
+    return content.getvalue()
+
+
+def _migrated(
+    content: bytes, definition: Definition, statistics: Mapping[str, object]
+) -> tuple[pl.DataFrame, Definition]:
+    cells = pl.read_parquet(content)
+    if BATCH in cells.columns:
+        return cells, definition
+    # Version 1 has no batches, so a file is one, and only an exact copy can be told.
+    batch = int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
+    # It counted no NaN for a subclass of a built-in metric.
+    uncounted = [s for s in statistics if s.split("[")[0] == "n_nan" and s not in cells.columns]
+    zeros = (pl.lit(0, pl.Int64).alias(name) for name in uncounted)
+    if definition.common_rows and cells.height:
+        definition = replace(definition, common_among=sorted(cells[PRED].unique()))
+    return cells.with_columns(*zeros, pl.lit(batch, pl.Int64).alias(BATCH)), definition
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """`summarize`, `Summary` and `merge`."""
 
+import json
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +16,7 @@ from polars_nmae.core.metric import Metric
 from polars_nmae.core.scoring import Score
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.engine import (
+    BATCH,
     PRED,
     CellSource,
     Metrics,
@@ -25,10 +28,24 @@ from polars_nmae.engine import (
     key_column,
     needs,
 )
-from polars_nmae.inputs import Columns, History, PathLike, atomic_write, same_kind
-from polars_nmae.summaries.definition import Definition, describe_metric
-
-METADATA_KEY = "polars_nmae"
+from polars_nmae.inputs import (
+    Columns,
+    History,
+    PathLike,
+    StorageOptions,
+    atomic_write,
+    is_url,
+    write_object,
+)
+from polars_nmae.summaries.definition import (
+    BATCHES_KEY,
+    METADATA_KEY,
+    Definition,
+    computed_inputs,
+    describe_metric,
+    require_alike,
+)
+from polars_nmae.summaries.merging import stacked_cells
 
 
 def _needs(metrics: Mapping[str, Metric]) -> Needs:
@@ -40,7 +57,7 @@ class Summary(Stored):
     """Mergeable statistics per key and prediction. Get one from `summarize` or `read_summary`."""
 
     _cells: pl.DataFrame
-    """May hold several rows for one key and prediction, until `_compacted`."""
+    """One row for each batch, key and prediction."""
     _definition: Definition
     _metrics: dict[str, Metric]
 
@@ -116,19 +133,33 @@ class Summary(Stored):
             time=time,
         )
 
-    def write_parquet(self, path: PathLike) -> None:
-        """Write one Parquet file, atomically: `path` keeps its old content until all is written."""
-        cells = self._compacted()._cells
+    def write_parquet(
+        self, path: PathLike, *, storage_options: StorageOptions | None = None
+    ) -> None:
+        """Write one Parquet file, atomically: `path` keeps its old content until all is written.
+
+        Parameters
+        ----------
+        path
+            A path, or a URL such as `s3://bucket/scores/2024-05-01.parquet`.
+        storage_options
+            For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
+        """
+        batches = json.dumps(self._cells[BATCH].unique().to_list())
+        metadata = {METADATA_KEY: self._definition.to_json(), BATCHES_KEY: batches}
+        if is_url(name := str(path).removeprefix("file://")):
+            return write_object(self._cells, name, metadata, storage_options)
         with atomic_write(path) as stream:
-            cells.write_parquet(stream, metadata={METADATA_KEY: self._definition.to_json()})
+            self._cells.write_parquet(stream, metadata=metadata)
 
     def _source(self) -> CellSource:
         cells = self._cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(self.preds)))
-        return CellSource(cells, weighted=self._definition.weight is not None)
+        stored = [name for name in self._cells.columns if name not in (*self.keys, PRED, BATCH)]
+        return CellSource(cells, self.weight is not None, stored, self._definition.common_rows)
 
-    def _compacted(self) -> "Summary":
-        merged = self._source().statistics(_needs(self._metrics), Segments(tuple(self.keys)))
-        return replace(self, _cells=merged.with_columns(pl.col(PRED).cast(pl.String)).collect())
+
+def _new_batch(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.with_columns(pl.lit(secrets.randbits(63), pl.Int64).alias(BATCH))
 
 
 def stored_statistics(weighted: bool, metrics: Mapping[str, Metric]) -> dict[str, Statistic]:
@@ -145,10 +176,12 @@ def summarize(
     weight: Input | None = None,
     common_rows: bool = False,
     history: History | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Summary:
     """Scan the rows once, now, and keep what is needed to score them later with other batches.
 
     The arguments are those of `evaluate`. Metrics that need a quantile or rank are refused.
+    Each call makes a batch with an identity of its own, so that it cannot be merged twice.
 
     Examples
     --------
@@ -166,6 +199,7 @@ def summarize(
         weight=weight,
         common_rows=common_rows,
         history=history,
+        storage_options=storage_options,
         needs_units=False,
     )
     source, labelled, keys = (
@@ -181,7 +215,7 @@ def summarize(
         )
     statistics = stored_statistics(weight is not None, labelled)
     advice = "rename the key with .alias()"
-    require_distinct("columns of the summary", [*keys, PRED, *statistics], advice)
+    require_distinct("columns of the summary", [*keys, PRED, BATCH, *statistics], advice)
     definition = Definition(
         actual=bound.actual,
         keys=keys,
@@ -189,19 +223,27 @@ def summarize(
         common_rows=common_rows,
         history=history.settings() if history else None,
         metrics=described,
+        common_among=sorted(bound.preds) if common_rows else [],
+        computed=computed_inputs(actual=actual, weight=weight),
+        polars_version=pl.__version__,
     )
     cells = source.statistics(_needs(labelled), bound.segments).select(
         *(pl.col(key_column(key)).alias(key) for key in keys),
         pl.col(PRED).cast(pl.String),
         *statistics,
     )
-    return Summary(source.collect(cells), definition, labelled)
+    return Summary(_new_batch(source.collect(cells)), definition, labelled)
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
-    """One summary of all the rows behind `summaries`, which must be defined alike."""
-    named = {f"summary {index + 1}": summary for index, summary in enumerate(summaries)}
-    return stacked(named)._compacted()
+    """One summary of all the rows behind `summaries`.
+
+    Parameters
+    ----------
+    summaries
+        They must be defined alike, and must not hold the same part of a batch twice.
+    """
+    return stacked({f"summary {index + 1}": summary for index, summary in enumerate(summaries)})
 
 
 def stacked(summaries: Mapping[str, Summary]) -> Summary:
@@ -211,39 +253,13 @@ def stacked(summaries: Mapping[str, Summary]) -> Summary:
     for name, summary in summaries.items():
         if not isinstance(summary, Summary):
             raise TypeError(f"{name} is a {type(summary).__name__}, not a pn.Summary")
-    require_alike({name: summary._definition for name, summary in summaries.items()})
-    first = next(iter(summaries.values()))
-    frames = {name: s._cells for name, s in summaries.items() if s._cells.height} or {
-        "": first._cells
-    }
-    casts = {key: _shared_dtype(key, frames) for key in first.keys}
-    columns = first._cells.columns
-    cells = [frame.select(columns).cast(casts) for frame in frames.values()]  # type: ignore[arg-type]
-    return replace(first, _cells=pl.concat(cells))
+    definition = require_alike({name: summary._definition for name, summary in summaries.items()})
+    cells = stacked_cells({name: s._cells for name, s in summaries.items()}, definition.keys)
+    return Summary(cells, definition, next(iter(summaries.values()))._metrics)
 
 
-def require_alike(definitions: Mapping[str, Definition]) -> None:
-    (first_name, first), *others = definitions.items()
-    for name, definition in others:
-        if definition is not first and (difference := first.difference(definition)):
-            raise ValueError(f"{name} cannot be merged with {first_name}: it has {difference}")
-
-
-def _shared_dtype(key: str, frames: Mapping[str, pl.DataFrame]) -> pl.DataType:
-    # A batch whose key is null throughout may have been given any dtype.
-    typed = {n: f.schema[key] for n, f in frames.items() if f[key].null_count() < f.height}
-    (first_name, first), *others = (typed or {n: f.schema[key] for n, f in frames.items()}).items()
-    for name, dtype in others:
-        if not same_kind(dtype, first):
-            raise ValueError(
-                f"{name} cannot be merged with {first_name}: "
-                f"its key {key!r} is {dtype} against {first}"
-            )
-    dtypes = {first, *(dtype for _, dtype in others)}
-    if len(dtypes) == 1:
-        return first
-    if first in (pl.String, pl.Categorical, pl.Enum):
-        return pl.String()
-    return pl.concat(
-        [pl.DataFrame(schema={key: d}) for d in dtypes], how="vertical_relaxed"
-    ).dtypes[0]
+def as_one_batch(parts: Mapping[str, Summary]) -> Summary:
+    """The parts of one job, added up so that the result is no larger than one of them."""
+    whole = stacked(parts)
+    merged = whole._source().statistics(_needs(whole._metrics), Segments(tuple(whole.keys)))
+    return replace(whole, _cells=_new_batch(merged.cast({PRED: pl.String}).collect()))

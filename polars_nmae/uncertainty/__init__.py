@@ -2,6 +2,7 @@
 
 from polars_nmae.uncertainty.estimates import Estimate, PairedTest, n_units
 from polars_nmae.uncertainty.linearisation import slopes
+from polars_nmae.uncertainty.periods import Period, two_periods
 from polars_nmae.uncertainty.student import holm, two_sided_p_value
 from polars_nmae.uncertainty.units import MIN_UNITS, Units, choose_units, in_blocks, pooled_times
 
@@ -9,6 +10,7 @@ __all__ = [
     "MIN_UNITS",
     "Estimate",
     "PairedTest",
+    "Period",
     "Units",
     "choose_units",
     "holm",
@@ -16,5 +18,6 @@ __all__ = [
     "n_units",
     "pooled_times",
     "slopes",
+    "two_periods",
     "two_sided_p_value",
 ]

@@ -25,7 +25,7 @@ _SPREAD = ("variance", "degrees", "units", "skew")
 
 @dataclass(frozen=True)
 class Estimate(Score):
-    """A score with the further columns "low", "high", "error", "degrees" and "units".
+    """A score with the further columns "low", "high", "error", "degrees", "units" and "times".
 
     The variance comes from the delta method: each unit's terms, times the score's slopes.
     """
@@ -70,12 +70,19 @@ class Estimate(Score):
                 math.nan
             )
         columns = {self.name(part): pl.lit(pl.Series(getattr(spread, part))) for part in _SPREAD}
+        if self.units.time is not None:
+            columns[self.name("times")] = pl.lit(pl.Series(totals.times(trace, self.units)))
         return columns | {self.name("degrees"): columns[self.name("degrees")].fill_nan(None)}
 
     def steps(self, trace: Trace) -> list[Step]:
         steps = super().steps(trace)
+        if self.units.time is None or _linear(trace) is None:
+            steps[0][self.name("times")] = _NULL
         if (linear := _linear(trace)) is None:
-            return [*steps, dict.fromkeys(map(self.name, [*_SIDES, "units"]), _NULL)]
+            return [
+                *steps,
+                dict.fromkeys(map(self.name, [*_SIDES, "error", "degrees", "units"]), _NULL),
+            ]
         if ladder := self._ladder(trace):
             return [*steps, self._order_statistics(trace, ladder, linear.drivers[0].column)]
         if not self.units.columns:
@@ -125,14 +132,18 @@ class Estimate(Score):
         quantile, is_known = ladder.quantile, self.column().is_not_null()
         if self.units.are_rows:
             margin, units = level_error, quantile.level * (1 - quantile.level) / level_error.pow(2)
+            critical, degrees = pl.lit(ladder.normal), units - 1
         else:
-            critical = critical_value(self.confidence, self.column("degrees"))
+            degrees = self.column("degrees")
+            critical = critical_value(self.confidence, degrees)
             margin = critical * pl.max_horizontal(self.column("variance").sqrt(), level_error)
             units = self.column("units")
         ends = [trace.moved(quantile.name, end) for end in ladder.ends(margin, level_error)]
         is_known &= ends[0].is_not_null() & ends[1].is_not_null()
         interval = self._ends(is_known, pl.min_horizontal(ends), pl.max_horizontal(ends))
-        return interval | {self.name("units"): units}
+        error = pl.when(is_known).then((ends[1] - ends[0]).abs() / (2 * critical))
+        parts = {"units": units, "degrees": degrees, "error": error}
+        return interval | {self.name(part): value for part, value in parts.items()}
 
     def _ends(self, is_known: pl.Expr, *ends: pl.Expr) -> Step:
         return {

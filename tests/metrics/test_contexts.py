@@ -245,3 +245,17 @@ def test_the_package_exports_only_its_own_names():
     modules = {module.name for module in pkgutil.iter_modules(pn.__path__)}
     assert public - modules == set(pn.__all__) - modules
     assert pn.__version__ == importlib.metadata.version("polars-nmae")
+
+
+@pytest.mark.parametrize(
+    "pred",
+    [
+        pl.col("p").map_batches(lambda values: values, pl.Float64),
+        pl.col("p").map_batches(lambda values: values[0], pl.Float64, returns_scalar=True),
+        pl.col("lists").list.eval(pl.element() * 2).list.first(),
+        pl.col("text").cast(pl.dtype_of("y")),
+    ],
+)
+def test_any_expression_is_an_input(pred):
+    frame = pl.DataFrame({"y": [1.0, 5.0], "p": 2.0, "lists": [[1], [1]], "text": "2"})
+    assert frame.select(Y.mae(pred)).item() == 2

@@ -84,3 +84,44 @@ def test_a_missing_extra_says_how_to_install_it():
     code = "import sys; sys.modules['distributed'] = None; import polars_nmae.distributed"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[dask]"' in result.stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pred": pl.col("y").mean()},
+        {"pred": ["p", pl.col("y").shift()]},
+        {"by": pl.col("x").rank() // 9},
+        {"weight": pl.col("w") / pl.col("w").sum()},
+        {"metrics": pn.RMAE(baseline=pl.col("y").shift())},
+    ],
+)
+def test_an_expression_over_several_rows_is_refused(client, folder, options):
+    with pytest.raises(ValueError, match="one file at a time"):
+        pn.distributed.summarize(client, folder, "y", **{"pred": "p", **options})
+
+
+def test_row_wise_expressions_and_selectors_run(client, folder):
+    preds = [pl.col("^[pq]$") * 2, pl.lit(3)]
+    summary = pn.distributed.summarize(client, folder, "y", preds, by=pl.col("h") // 2)
+    assert_frame_equal(summary.evaluate(), pn.evaluate(FRAME, "y", preds, by=pl.col("h") // 2))
+
+
+def test_folder_keys_need_no_option_and_survive_links(client, tmp_path):
+    for store in ("007", "7", "A1"):
+        FRAME.write_parquet(tmp_path / f"{store}.bin")
+        (tmp_path / "rows" / f"store={store}").mkdir(parents=True)
+        (tmp_path / "rows" / f"store={store}" / "0.parquet").symlink_to(tmp_path / f"{store}.bin")
+    table = pn.distributed.summarize(client, tmp_path / "rows", "y", "p", by="store").evaluate()
+    assert table["store"].to_list() == ["007", "7", "A1"]
+
+
+def test_the_history_is_the_clients_and_is_sent_once(client, folder, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("client"))
+    sample(600_000).select("h", "y", t=pl.int_range(pl.len()).over("h")).write_parquet(
+        "past.parquet"
+    )
+    history = pn.History(pl.scan_parquet("past.parquet"), "y", series="h", time="t", season=1)
+    # Dask warns, which fails the test, of a task that carries over 10 MB.
+    summary = pn.distributed.summarize(client, folder, "y", "p", "mase", history=history)
+    assert_frame_equal(summary.evaluate(), pn.evaluate(FRAME, "y", "p", "mase", history=history))

@@ -2,7 +2,6 @@
 
 import json
 import resource
-import shutil
 import subprocess
 import sys
 
@@ -81,13 +80,14 @@ def test_files_filters_and_intervals(tmp_path, weight):
     assert year.filter(pred="q").evaluate(metrics="mae").columns[:3] == ["day", "g", "pred"]
 
 
-def test_counts_pass_two_to_the_32():
-    summary = pn.summarize(
-        {"y": [1, 1, None], "p": [2, 4, 1]}, "y", "p", ["mae", pn.Within(tolerance=1)]
-    )
-    for _ in range(34):
-        summary = pn.merge([summary, summary])
-    assert summary.evaluate().row(0) == ("p", 2**35, 2**34, 2**34, 2.0, 0.5)
+def test_counts_pass_two_to_the_32(tmp_path):
+    for name in "ab":
+        path = tmp_path / f"{name}.parquet"
+        pn.summarize({"y": [1, 1, None], "p": [2, 4, 1]}, "y", "p", "mae").write_parquet(path)
+        metadata = pl.read_parquet_metadata(path)
+        cells = pl.read_parquet(path.read_bytes()).with_columns(pl.col("^(n|sum).*$") * 2**33)
+        cells.write_parquet(path, metadata={"polars_nmae": metadata["polars_nmae"]})
+    assert pn.read_summary(tmp_path).evaluate().row(0) == ("p", 2**35, 2**34, 2**34, 2.0)
 
 
 def test_a_later_model_has_its_own_n():
@@ -196,14 +196,15 @@ def rewritten(path, change=lambda stored: None, drop=()):
         (lambda path: path.write_bytes(path.read_bytes()[200:]), "cut short"),
         (lambda path: path.write_bytes(b""), "cut short"),
         (lambda path: FRAME.write_parquet(path), "did not write it"),
-        (lambda path: rewritten(path, lambda s: s.update(format_version=2)), "version 2.*upgrade"),
+        (lambda path: rewritten(path, lambda s: s.update(format_version=3)), "version 3.*upgrade"),
         (lambda path: rewritten(path, lambda s: s.pop("keys")), "metadata is damaged"),
         (lambda path: rewritten(path, drop="sum_error"), "lacks 'sum_error'"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, spoil, message):
-    pn.summarize(FRAME, "y", "p").write_parquet(tmp_path / "a.parquet")
-    spoil(shutil.copy(tmp_path / "a.parquet", tmp_path / "bad.parquet"))
+    for name in ("a.parquet", "bad.parquet"):
+        pn.summarize(FRAME, "y", "p").write_parquet(tmp_path / name)
+    spoil(tmp_path / "bad.parquet")
     with pytest.raises(ValueError, match=f"bad.parquet: .*{message}"):
         pn.read_summary(tmp_path)
 
@@ -233,10 +234,13 @@ def test_errors(call, message):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_version_1_files_open_whole(weighted):
+@pytest.mark.parametrize("version", [1, 2])
+def test_released_files_open_whole(version, weighted):
     """These files must never be written again: they stand for the ones that users keep."""
     fixtures = ROOT / "tests" / "fixtures"
-    summary = pn.read_summary(fixtures / f"summary_v1{'_weighted' if weighted else ''}.parquet")
+    summary = pn.read_summary(
+        fixtures / f"summary_v{version}{'_weighted' if weighted else ''}.parquet"
+    )
     rows = pl.read_csv(fixtures / "summary_v1_rows.csv")
     assert (len(summary.metrics), summary.keys, summary.preds) == (63, ["g", "h"], ["p", "q"])
     for row in summary.evaluate(by="g").iter_rows(named=True):

@@ -12,7 +12,7 @@ from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require, require_count
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine import Bound, bind, users_name
-from polars_nmae.inputs import Columns, History, as_list
+from polars_nmae.inputs import Columns, History, StorageOptions, as_list
 
 MAX_COMBINATIONS = 1_000
 MAX_CANDIDATES = 20_000_000
@@ -61,12 +61,13 @@ def worst_segments(
     max_depth: int = 2,
     min_rows: int = 30,
     top: int = 10,
+    storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
     """Search for the segments that hold the most excess error.
 
     Parameters
     ----------
-    data, actual, weight, history, cluster, time
+    data, actual, weight, history, cluster, time, storage_options
         As in `evaluate`. The columns used are loaded into memory.
     pred
         One prediction.
@@ -115,6 +116,7 @@ def worst_segments(
         history=history,
         cluster=cluster,
         time=time,
+        storage_options=storage_options,
     )
     models = [name for name in bound.preds if name != bound.baseline]
     require(len(models) == 1, "pred", models, "one prediction other than the baseline")

@@ -34,7 +34,7 @@ def find_worst(
     bound = bound.paired({pred: (pred, bound.baseline)}) if bound.baseline else bound.only([pred])
     source = bound.source.as_rows("worst_segments")
     if (scored := source.trace(metric).scope.scored) is not None:
-        source = replace(source, rows=source.rows.filter(scored))
+        source = source.filter(scored)
     bound = replace(bound, source=source).in_memory().with_units(for_tests=True)
     source = bound.source.as_rows("worst_segments")
     rows, trace = source.collect(source.rows), source.trace(metric)

@@ -123,5 +123,11 @@ class UnitTotals:
         weight = np.where(rows > 0, weight / rows, 0)
         return leading.per_segment(weight * (1 - np.sign(totals)) / 2) / leading.per_segment(weight)
 
+    def times(self, trace: Trace, units: Units) -> Floats:
+        """The number of times with a scored row."""
+        times = self.layout(units).times
+        assert times is not None
+        return times.per_segment(np.sign(times.totals(self.terms(scored_count(trace.scope)))))
+
     def _per_segment(self, values: Floats) -> Floats:
         return np.bincount(self.segment_of_cell, values, self.segments.height).astype(np.float64)

@@ -1,0 +1,105 @@
+"""Every analysis gives from a summary what it gives from the rows."""
+
+import datetime as dt
+import math
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_nmae as pn
+from tests.support import MERGEABLE, each, sample
+
+START = dt.date(2024, 1, 1)
+FRAME = sample(800).with_columns(day=START + pl.duration(days=pl.int_range(800) // 20))
+GAPPY = FRAME.with_columns(q=pl.when(pl.col("x") > 9).then("q"))
+LATE = pl.col("day") >= START + dt.timedelta(20)
+
+
+def stored(frame=FRAME, metrics="mae", **options):
+    halves = (frame.filter(~LATE), frame.filter(LATE))
+    return pn.merge(
+        pn.summarize(h, "y", ["p", "q"], metrics, by=["day", "g", "h"], **options) for h in halves
+    )
+
+
+@each([metric for metric in MERGEABLE if isinstance(metric, pn.LossMetric)])
+def test_tables(metric):
+    frame = FRAME.with_columns(y=pl.when(pl.col("x") > 6).then("y"))
+    summary = stored(frame, metric, weight="w")
+    options = {"metric": metric, "by": "g", "subtotals": "rollup", "time": "day", "cluster": "h"}
+    for analysis, own in {
+        pn.compare: {"baseline": "q"},
+        pn.rank: {},
+        pn.change: {"before": ~LATE, "after": LATE},
+    }.items():
+        expected = analysis(frame, "y", ["p", "q"], weight="w", **options, **own)
+        assert_frame_equal(analysis(summary, **options, **own), expected, abs_tol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"time": "day"}, {"average_over": "h", "time": "day"}])
+def test_common_rows_and_a_model_that_comes_late(options):
+    expected = pn.compare(GAPPY, "y", "p", baseline="q", **options)
+    assert_frame_equal(
+        pn.compare(stored(GAPPY, common_rows=True), baseline="q", **options), expected
+    )
+    parts = [
+        pn.summarize(FRAME.filter(rows), "y", preds, by=["day", "h"])
+        for rows, preds in [(~LATE, "q"), (LATE, ["q", "p"])]
+    ]
+    late = FRAME.with_columns(p=pl.when(LATE).then("p"))
+    for summary in (pn.merge(parts), stored(late)):
+        expected = pn.compare(late, "y", "p", baseline="q", **options)
+        assert_frame_equal(pn.compare(summary, pred="p", baseline="q", **options), expected)
+
+
+def test_a_nan_of_the_baseline_shows():
+    broken, metric = (
+        FRAME.with_columns(q=pl.when(LATE).then("q").otherwise(math.nan)),
+        pn.CRPS({0.5: "lo"}),
+    )
+    assert math.isnan(
+        pn.compare(stored(broken, metric), baseline="q", metric=metric, time="day")[
+            "difference"
+        ].item()
+    )
+
+
+def test_models_on_other_rows_are_not_paired():
+    apart = pn.merge(pn.summarize(FRAME, "y", pred, by="day") for pred in "pq")
+    same_count = pl.DataFrame({"day": START, "y": 0, "p": [1, None], "q": [None, 1]})
+    for summary in (stored(GAPPY), apart, pn.summarize(same_count, "y", ["p", "q"], by="day")):
+        with pytest.raises(ValueError, match=r"not scored on the same rows.*common_rows=True"):
+            pn.rank(summary, time="day")
+
+
+@pytest.mark.parametrize("metrics", [["mae", "bias"], ["nmae"]])
+def test_the_report_leaves_out_only_what_needs_rows(metrics):
+    ours, theirs = (
+        pn.report(stored(metrics=metrics), by="g"),
+        pn.report(FRAME, "y", ["p", "q"], metrics, by="g"),
+    )
+    assert_frame_equal(ours.scores, theirs.scores)
+    assert_frame_equal(ours.comparison, theirs.comparison)
+    assert_frame_equal(ours.over_time, theirs.over_time.select(ours.over_time.columns))
+    assert set(theirs.charts) - set(ours.charts) <= {
+        "Predicted against actual",
+        "Distribution of the errors",
+        "bias over time",
+    }
+    assert "800 rows" in ours.to_html()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"actual": "x"}, "actual must be 'y'"),
+        ({"pred": "pp"}, "did you mean 'p'"),
+        ({"pred": pl.col("p") + 1}, "one of the summary's models"),
+        ({"weight": "w"}, "weight is settled when a summary is made"),
+        ({"sum_to": "day"}, "sum_to needs single rows"),
+    ],
+)
+def test_errors(options, message):
+    with pytest.raises((ValueError, pl.exceptions.ColumnNotFoundError), match=message):
+        pn.evaluate(stored(), **options)

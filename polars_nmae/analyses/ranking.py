@@ -103,7 +103,7 @@ def rank(
         storage_options=storage_options,
     )
     models = len(bound.preds)
-    require(models <= MAX_MODELS, "the number of predictions", models, f"at most {MAX_MODELS}")
+    require(0 < models <= MAX_MODELS, "the number of predictions", models, f"1 to {MAX_MODELS}")
     return bound.result(partial(ranking_table, ci=ci))
 
 

@@ -1,12 +1,10 @@
-"""The commands and their options."""
+"""The commands, and the exit code."""
 
 import re
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import cyclopts
 import polars as pl
@@ -14,264 +12,294 @@ from cyclopts import Parameter
 
 import polars_nmae as pn
 from polars_nmae.cli import gates, output
-from polars_nmae.cli.csv_files import CsvOptions
-from polars_nmae.cli.headers import Wanted
-from polars_nmae.cli.inputs import as_data, reading, typed_keys, with_times
-from polars_nmae.cli.metric_specs import parse_metric
-from polars_nmae.core.errors import plain_errors
-from polars_nmae.inputs import collect, find_files
-from polars_nmae.summaries import is_summary_file
+from polars_nmae.cli.csv import CsvOptions
+from polars_nmae.cli.files import typed_keys
+from polars_nmae.cli.jobs import Job, condition, opened
+from polars_nmae.cli.options import Grouping, Scoring, Sources, Table
+from polars_nmae.core.errors import plain_errors, require, require_fraction
+from polars_nmae.inputs import collect
 
 GATE_FAILED, BAD_INPUT = 1, 2
 
 app = cyclopts.App(
     name="polars-nmae",
-    help="Score predictions in Parquet, CSV or Arrow files.",
+    help="Score predictions in Parquet, CSV or Arrow files, or from stored summaries.",
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
 
-
-@Parameter(name="*")
-@dataclass(kw_only=True)
-class Scoring:
-    actual: str | None = None
-    """The column of actual values."""
-    pred: list[str] = field(default_factory=list)
-    """A column of predictions. Repeat it for each model."""
-    by: list[str] = field(default_factory=list)
-    """A key of the segments. May be repeated."""
-    metric: list[str] = field(default_factory=list)
-    """A metric, with any options, as in nmae or nmae:normalizer=@capacity. May be repeated."""
-    weight: str | None = None
-    """A column of row weights."""
-    cluster: list[str] = field(default_factory=list)
-    """A key whose rows move together, for intervals and tests."""
-    time: str | None = None
-    """A column of dates or numbers, where rows that are close in time may move together."""
-    time_format: str | None = None
-    """How dates in text are spelled, such as %d/%m/%Y, where that is ambiguous."""
-    independent_rows: bool = False
-    """Take each row as independent, even though the files have a column of dates."""
-
-    def units(self) -> dict[str, Any]:
-        return {
-            "cluster": self.cluster or ([] if self.independent_rows else None),
-            "time": self.time,
-        }
-
-    def metrics(self) -> list[pn.Metric] | None:
-        return list(dict.fromkeys(map(parse_metric, self.metric))) or None
-
-    def wanted(
-        self, *, numbers: Sequence[str] = (), keys: Sequence[str] = (), needs_units: bool = True
-    ) -> Wanted:
-        if self.actual is None or not self.pred:
-            raise ValueError("name the columns to score with --actual and --pred")
-        weight = [self.weight] if self.weight else []
-        preds, keys = (
-            [*self.pred, *numbers],
-            [*self.by, *self.cluster, *filter(None, [self.time]), *keys],
-        )
-        wanted = Wanted.of(self.actual, preds, weight, keys, self.metrics() or [])
-        return replace(wanted, dates=needs_units and not (self.time or self.cluster))
+Files = Annotated[list[str], Parameter(help="Files, folders, globs or URLs of rows or summaries.")]
+Baseline = Annotated[str | None, Parameter(help="The prediction to measure the others against.")]
+CommonRows = Annotated[bool, Parameter(help="Score only the rows that every prediction has.")]
+IfWorse = Annotated[
+    float | None,
+    Parameter(
+        help="Exit with 1 if a segment is surely worse by more than this share, such as 0.02."
+    ),
+]
+_SCORING, _SOURCES, _GROUPING, _TABLE, _CSV = (
+    Scoring(),
+    Sources(),
+    Grouping(),
+    Table(),
+    CsvOptions(),
+)
 
 
 @app.command
 def evaluate(
-    files: list[str],
+    files: Files,
     /,
     *,
-    scoring: Scoring | None = None,
-    subtotals: Literal["rollup", "cube"] | None = None,
-    common_rows: bool = False,
-    sum_to: list[str] | None = None,
-    average_over: list[str] | None = None,
-    ci: float | None = None,
-    format: output.Format | None = None,
-    output_path: Annotated[Path | None, Parameter(name="--output")] = None,
-    fail_above: list[str] | None = None,
-    fail_below: list[str] | None = None,
-    min_rows: int = 0,
-    csv: CsvOptions | None = None,
+    common_rows: CommonRows = False,
+    scoring: Scoring = _SCORING,
+    sources: Sources = _SOURCES,
+    grouping: Grouping = _GROUPING,
+    table: Table = _TABLE,
+    csv: CsvOptions = _CSV,
 ) -> int:
-    """Print or write a table of scores.
+    """Print or write a table of scores."""
+    has_units = grouping.ci is not None or bool(grouping.cluster)
+    require(grouping.ci is not None or not has_units, "--ci", None, "given with --cluster")
+    with opened(
+        files, scoring, sources, grouping, csv, output=table.path, has_units=has_units
+    ) as job:
+        own: dict[str, Any] = {
+            "metrics": job.metrics or None,
+            "subtotals": table.subtotals,
+            "common_rows": common_rows,
+        }
+        scores = _table(pn.evaluate(**job.arguments(has_units=has_units), **own), table)
+        verdict = _judged(job, scores, table, own["metrics"], common_rows=common_rows, plain=scores)
+    return _finish(scores, scoring, table, verdict)
+
+
+@app.command
+def compare(
+    files: Files,
+    /,
+    *,
+    baseline: Baseline,
+    fail_if_worse: IfWorse = None,
+    scoring: Scoring = _SCORING,
+    sources: Sources = _SOURCES,
+    grouping: Grouping = _GROUPING,
+    table: Table = _TABLE,
+    csv: CsvOptions = _CSV,
+) -> int:
+    """Test each prediction against a baseline."""
+    with opened(
+        files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
+    ) as job:
+        own = {"baseline": baseline, "metric": job.metric, "subtotals": table.subtotals}
+        run = partial(pn.compare, **job.arguments(), **own)
+        tests = _table(run(), table)
+        judged, worse = _if_worse(tests, run, job, fail_if_worse, "baseline_score")
+        verdict = _judged(job, judged, table, job.metric, worse, is_paired=True)
+    return _finish(tests, scoring, table, verdict)
+
+
+@app.command
+def rank(
+    files: Files,
+    /,
+    *,
+    baseline: Baseline = None,
+    scoring: Scoring = _SCORING,
+    sources: Sources = _SOURCES,
+    grouping: Grouping = _GROUPING,
+    table: Table = _TABLE,
+    csv: CsvOptions = _CSV,
+) -> int:
+    """Rank the predictions, and say which of them may be the best."""
+    with opened(
+        files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
+    ) as job:
+        own = {"baseline": baseline, "metric": job.metric, "subtotals": table.subtotals}
+        ranking = _table(pn.rank(**job.arguments(), **own), table)
+        verdict = _judged(job, ranking, table, job.metric)
+    return _finish(ranking, scoring, table, verdict)
+
+
+@app.command
+def change(
+    files: Files,
+    /,
+    *,
+    before: str,
+    after: str,
+    fail_if_worse: IfWorse = None,
+    scoring: Scoring = _SCORING,
+    sources: Sources = _SOURCES,
+    grouping: Grouping = _GROUPING,
+    table: Table = _TABLE,
+    csv: CsvOptions = _CSV,
+) -> int:
+    """Show what changed between two periods, and whether the model or the mix did it.
 
     Parameters
     ----------
-    files
-        Parquet, CSV, TSV or Arrow IPC files or globs; or stored summaries.
-    subtotals
-        Add subtotals over the keys.
-    common_rows
-        Score only the rows that every prediction has.
-    sum_to
-        Add rows up per value of this key, and score the sums.
-    average_over
-        Score each value of this key alone, and average the scores.
-    ci
-        Add intervals at this level, such as 0.95.
-    format
-        By default a readable table, or what the name of --output says.
-    output_path
-        Write this file, atomically, instead of printing.
-    fail_above
-        Exit with 1 if a segment's score is above a limit, null or NaN, as in nmae=0.2.
-    fail_below
-        The same for a score below a limit.
-    min_rows
-        Exempt from the limits the segments with fewer actual values than this.
+    before
+        A SQL condition that picks the rows of the earlier period.
+    after
+        The same for the later period.
     """
-    scoring, paths = scoring or Scoring(), _inputs(files, output_path)
-    limits = gates.parse(above=fail_above or [], below=fail_below or [])
-    chosen_format = output.choose_format(format, output_path)
-    with _progress(paths):
-        if any(map(is_summary_file, paths)):
-            if sum_to or common_rows:
-                raise ValueError("--sum-to and --common-rows need rows, not summaries")
-            if ci is not None and not (scoring.cluster or scoring.time or average_over):
-                raise ValueError(
-                    "--ci on summaries needs --time or --cluster with one of their keys"
-                )
-            summary = _narrowed(pn.read_summary(paths), scoring)
-            table = summary.evaluate(
-                by=scoring.by,
-                subtotals=subtotals,
-                metrics=[_label_in(summary, spec) for spec in scoring.metric] or None,
-                average_over=average_over,
-                ci=ci,
-                **scoring.units(),
-            )
-        else:
-            wanted = scoring.wanted(
-                keys=[*(sum_to or []), *(average_over or [])], needs_units=ci is not None
-            )
-            with reading(paths, wanted, csv or CsvOptions()) as rows:
-                if scoring.time:
-                    rows = with_times(rows, scoring.time, scoring.time_format)
-                query = pn.evaluate(
-                    as_data(rows, paths),
-                    wanted.actual,
-                    scoring.pred,
-                    scoring.metrics(),
-                    by=scoring.by,
-                    subtotals=subtotals,
-                    weight=scoring.weight,
-                    common_rows=common_rows,
-                    sum_to=sum_to,
-                    average_over=average_over,
-                    ci=ci,
-                    **scoring.units(),
-                ).lazy()
-                gates.require_columns(limits, query.collect_schema())
-                table = collect(query)
-    gates.require_columns(limits, table.schema)
-    table = output.in_natural_order(table, scoring.by)
-    output.write(table, chosen_format, output_path)
-    passed, lines = gates.judge(table, limits, min_rows)
-    for line in lines:
-        print(output.printable(line), file=sys.stderr)
-    return 0 if passed else GATE_FAILED
+    with opened(
+        files, scoring, sources, grouping, csv, output=table.path, conditions=[before, after]
+    ) as job:
+        own = {"before": condition(before), "after": condition(after), "metric": job.metric}
+        run = partial(pn.change, **job.arguments(), **own, subtotals=table.subtotals)
+        changes = _table(run(), table)
+        judged, worse = _if_worse(changes, run, job, fail_if_worse, "before")
+        verdict = _judged(job.where(condition(after)), judged, table, job.metric, worse)
+    return _finish(changes, None, table, verdict)
+
+
+@app.command
+def summarize(
+    files: Files,
+    /,
+    *,
+    path: Annotated[str, Parameter(name="--output", help="A path or a URL.")],
+    common_rows: CommonRows = False,
+    scoring: Scoring = _SCORING,
+    sources: Sources = _SOURCES,
+    csv: CsvOptions = _CSV,
+) -> int:
+    """Write a summary of the rows, to be scored later with others."""
+    with opened(files, scoring, sources, Grouping(), csv, output=path, has_units=False) as job:
+        # The time is kept as a key, since later tests need it.
+        by = list(dict.fromkeys([*scoring.by, *filter(None, [scoring.time])]))
+        summary = pn.summarize(
+            job.data,
+            job.actual or "",
+            job.preds or [],
+            job.metrics or None,
+            by=by,
+            weight=scoring.weight,
+            common_rows=common_rows,
+            history=job.history,
+        )
+    summary.write_parquet(path, storage_options=sources.storage_options())
+    return 0
 
 
 @app.command
 def report(
-    files: list[str],
+    files: Files,
     /,
     *,
-    scoring: Scoring | None = None,
-    output_path: Annotated[Path, Parameter(name="--output")] = Path("report.html"),
-    baseline: str | None = None,
-    title: str | None = None,
-    csv: CsvOptions | None = None,
+    path: Annotated[Path, Parameter(name="--output", help="By default report.html.")] = Path(
+        "report.html"
+    ),
+    baseline: Baseline = None,
+    title: Annotated[str | None, Parameter(help="The page's heading.")] = None,
+    scoring: Scoring = _SCORING,
+    sources: Sources = _SOURCES,
+    grouping: Grouping = _GROUPING,
+    csv: CsvOptions = _CSV,
 ) -> int:
-    """Write the error report, one HTML file.
-
-    Parameters
-    ----------
-    files
-        Parquet, CSV, TSV or Arrow IPC files or globs.
-    output_path
-        Where to write it; by default report.html.
-    baseline
-        A prediction to measure the others against.
-    title
-        The page's heading.
-    """
-    scoring, paths = scoring or Scoring(), _inputs(files, output_path)
-    if summaries := [path for path in paths if is_summary_file(path)]:
-        raise ValueError(f"{summaries[0]}: a report needs rows, and this is a summary")
-    wanted = scoring.wanted(numbers=[baseline] if baseline else [])
-    with _progress(paths):
-        with reading(paths, wanted, csv or CsvOptions()) as lazy_rows:
-            rows = collect(lazy_rows)
-        page = pn.report(
-            typed_keys(rows, scoring.by, scoring.time, scoring.time_format),
-            wanted.actual,
-            scoring.pred,
-            scoring.metrics(),
-            by=scoring.by,
-            baseline=baseline,
-            weight=scoring.weight,
-            **scoring.units(),
-            title=title,
-        )
-    page.write_html(output_path)
+    """Write the error report, one HTML file."""
+    with opened(files, scoring, sources, grouping, csv, output=path, baseline=baseline) as job:
+        arguments = job.arguments()
+        if not isinstance(job.data, pn.Summary):
+            rows = collect(job.data.scan(list(job.data.names)).frame)
+            arguments["data"] = typed_keys(
+                rows, [k for k in scoring.by if k not in sources.series], [], None
+            )
+        page = pn.report(**arguments, metrics=job.metrics or None, baseline=baseline, title=title)
+    page.write_html(path)
     return 0
+
+
+def _table(result: pl.DataFrame | pl.LazyFrame, table: Table) -> pl.DataFrame:
+    """The options are checked before the rows are read."""
+    output.choose_format(table.format, table.path)
+    require_fraction("--max-missing", table.max_missing, closed=True)
+    gates.require_columns(_limits(table), result.collect_schema())
+    return result if isinstance(result, pl.DataFrame) else collect(result)
+
+
+def _limits(table: Table) -> list[gates.Limit]:
+    return gates.limits(above=table.fail_above, below=table.fail_below)
+
+
+def _if_worse(
+    tests: pl.DataFrame, run: Callable[..., Any], job: Job, share: float | None, reference: str
+) -> tuple[pl.DataFrame, list[gates.Gate]]:
+    """Each row's one-sided test gets an equal part of the chance of a false alarm."""
+    if share is None:
+        return tests, []
+    require_fraction("--fail-if-worse", share, closed=True)
+    stored = job.data.metrics if isinstance(job.data, pn.Summary) else {}
+    metric = stored.get(job.metric, job.metric)
+    if getattr(metric, "direction", "lower") != "lower":
+        raise ValueError(
+            f"--fail-if-worse needs a metric of which lower is better, not {metric.label}"
+        )
+    chance = min(2 * (1 - job.confidence) / max(tests.height, 1), 0.5)
+    strict = collect(run(ci=1 - chance).lazy())
+    return gates.with_least(tests, strict), [gates.Worse(share, reference)]
+
+
+def _judged(
+    job: Job,
+    scores: pl.DataFrame,
+    table: Table,
+    metrics: Any,
+    further: Sequence[gates.Gate] = (),
+    *,
+    common_rows: bool = False,
+    plain: pl.DataFrame | None = None,
+    is_paired: bool = False,
+) -> tuple[bool, list[str]]:
+    """`plain` is the table of `evaluate`, if that is at hand."""
+    limits = _limits(table)
+    if not limits and not further:
+        return True, []
+    gated = [] if plain is None else [limit.column for limit in limits]
+    if plain is None or job.grouping.sum_to:
+        arguments = job.arguments(has_units=False)
+        arguments.update(sum_to=None, common_rows=common_rows)
+        plain = collect(pn.evaluate(**arguments, metrics=metrics, subtotals=table.subtotals).lazy())
+    covered = gates.coverage(job, plain, gated, table.subtotals)
+    if is_paired:
+        covered = covered.filter(pl.col("pred").is_in(scores["pred"].implode()) | scores.is_empty())
+        covered = covered if job.grouping.sum_to else gates.on_shared_rows(covered, scores)
+    return gates.judge(scores, covered, [*limits, *further], table.min_rows, table.max_missing)
+
+
+def _finish(
+    scores: pl.DataFrame, scoring: Scoring | None, table: Table, verdict: tuple[bool, list[str]]
+) -> int:
+    """A failed gate is exit 1 whatever happens to the output."""
+    passed, lines = verdict
+    scores = output.in_natural_order(scores, scoring.by) if scoring else scores
+    try:
+        output.write(scores, output.choose_format(table.format, table.path), table.path)
+    except Exception as error:
+        if passed:
+            raise
+        lines = [*lines, _one_line(error)]
+    output.tell(lines)
+    return 0 if passed else GATE_FAILED
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with plain_errors():
             return int(app(arguments, exit_on_error=False, print_error=False) or 0)
-    except BrokenPipeError:  # such as a reader that wanted only the head of the table
-        return 0
-    except (
-        cyclopts.CycloptsError,
-        pl.exceptions.PolarsError,
-        ValueError,
-        TypeError,
-        OSError,
-        ModuleNotFoundError,
-    ) as error:
-        cause = str(error).strip().partition("\n")[0]
-        cause = re.sub(r"time=('[^']*')", r"--time \1", cause).replace(
-            "cluster=[]", "--independent-rows"
-        )
-        print(output.printable(f"polars-nmae: {cause}"), file=sys.stderr)
+    except (Exception, pl.exceptions.PanicException) as error:
+        output.tell([_one_line(error)])
         return BAD_INPUT
 
 
-def _inputs(files: list[str], output_path: Path | None) -> list[Path]:
-    paths = find_files(files)
-    if output_path and output_path.exists() and any(map(output_path.samefile, paths)):
-        raise ValueError(f"{output_path}: --output would overwrite an input file")
-    return paths
-
-
-def _narrowed(summary: pn.Summary, scoring: Scoring) -> pn.Summary:
-    for option, stored in {"actual": summary.actual, "weight": summary.weight}.items():
-        if (given := getattr(scoring, option)) not in (None, stored):
-            raise ValueError(f"the summaries were made with {option} {stored!r}, not {given!r}")
-    for name in set(scoring.pred) - set(summary.preds):
-        raise ValueError(f"the summaries have no prediction {name!r}, only {summary.preds}")
-    return summary.filter(pl.col("pred").is_in(scoring.pred)) if scoring.pred else summary
-
-
-def _label_in(summary: pn.Summary, spec: str) -> str:
-    return spec if spec in summary.metrics else parse_metric(spec).label
-
-
-@contextmanager
-def _progress(paths: Sequence[Path]) -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    megabytes = sum(path.stat().st_size for path in paths) / 1e6
-    columns = (SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        progress.add_task(f"Scoring {len(paths)} file(s), {megabytes:,.0f} MB", total=None)
-        yield
+def _one_line(error: BaseException) -> str:
+    """In the command's own terms, where the library names its arguments."""
+    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    cause = cause.replace("cluster=[]", "--independent-rows").replace(
+        "common_rows=True", "--common-rows"
+    )
+    return "polars-nmae: " + re.sub(r"\b(time|cluster|cutoff)=(?=['\s])", r"--\1 ", cause).replace(
+        "  ", " "
+    )

@@ -1,12 +1,22 @@
-"""`--fail-above` and `--fail-below`."""
+"""Gates. They pass only if each segment was judged or exempt, one was judged, and none failed."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import polars as pl
 
+import polars_nmae as pn
+from polars_nmae.cli.jobs import Job
 from polars_nmae.core.errors import unknown
+
+_ACTUALS, _SCORED, _LEAST = "gate:actuals", "gate:scored", "gate:least"
+
+
+class Gate(Protocol):
+    def fault(self, row: dict[str, Any]) -> str | None:
+        """Why a row of the table fails, if it does."""
 
 
 @dataclass(frozen=True)
@@ -15,18 +25,43 @@ class Limit:
     side: str
     value: float
 
-    def is_broken(self) -> pl.Expr:
-        score = pl.col(self.column).cast(pl.Float64).fill_nan(None)
-        return (score > self.value if self.side == "above" else score < self.value).fill_null(True)
-
-    def explain(self, score: float | None) -> str:
-        if score is None or math.isnan(score):
+    def fault(self, row: dict[str, Any]) -> str | None:
+        if _is_undefined(score := row[self.column]):
             return f"{self.column} is {'null' if score is None else 'NaN'}"
-        return f"{self.column} {score:.6g} is {self.side} {self.value:g}"
+        is_broken = score > self.value if self.side == "above" else score < self.value
+        return f"{self.column} {score:.6g} is {self.side} {self.value:g}" if is_broken else None
 
 
-def parse(**specs_by_side: Sequence[str]) -> list[Limit]:
-    limits = []
+@dataclass(frozen=True)
+class Worse:
+    """For a table from `with_least`."""
+
+    share: float
+    reference: str
+
+    def fault(self, row: dict[str, Any]) -> str | None:
+        difference, reference, least = row["difference"], row[self.reference], row[_LEAST]
+        if _is_undefined(difference):
+            return "there are not two scores to compare"
+        allowed = self.share * abs(reference)
+        scores = f"{reference + difference:.6g} against {reference:.6g}"
+        if difference > allowed and _is_undefined(least):
+            return (
+                f"{scores} is over {100 * self.share:g}% worse, and there is too little to test it"
+            )
+        return (
+            f"{scores} is surely over {100 * self.share:g}% worse"
+            if difference > allowed and least > allowed
+            else None
+        )
+
+
+def _is_undefined(value: float | None) -> bool:
+    return value is None or math.isnan(value)
+
+
+def limits(**specs_by_side: Sequence[str]) -> list[Limit]:
+    found = []
     for side, specs in specs_by_side.items():
         for spec in specs:
             column, _, text = spec.rpartition("=")
@@ -35,13 +70,13 @@ def parse(**specs_by_side: Sequence[str]) -> list[Limit]:
                 raise ValueError(
                     f"--fail-{side} {spec}: write a column and a number, as in nmae=0.2"
                 )
-            limits.append(Limit(column.strip(), side, value))
-    return limits
+            found.append(Limit(column.strip(), side, value))
+    return found
 
 
-def require_columns(limits: Sequence[Limit], schema: pl.Schema) -> None:
+def require_columns(found: Sequence[Limit], schema: pl.Schema) -> None:
     scores = schema.names()[schema.names().index("pred") + 1 :]
-    for limit in limits:
+    for limit in found:
         if limit.column not in scores:
             is_bound = limit.column.endswith(("_low", "_high"))
             advice = "bounds need --ci" if is_bound else "add metrics with --metric"
@@ -49,26 +84,96 @@ def require_columns(limits: Sequence[Limit], schema: pl.Schema) -> None:
             raise ValueError(f"--fail-{limit.side}: {problem} ({advice})")
 
 
-def judge(table: pl.DataFrame, limits: Sequence[Limit], min_rows: int) -> tuple[bool, list[str]]:
+def coverage(job: Job, table: pl.DataFrame, gated: Sequence[str], subtotals: Any) -> pl.DataFrame:
+    """For each segment and model: the rows with an actual, and those that the metrics scored.
+
+    `table` is one of `evaluate` without `sum_to`. Only the `gated` metrics count, or else all.
+    """
+    names = _names(table)
+    labels = [name.removesuffix("_low").removesuffix("_high") for name in gated]
+    own = [name for name in table.columns[len(names) :] if name.endswith("_n")]
+    counted = [name for name in own if name[:-2] in labels or not labels]
+    actuals = (pl.col("n") + pl.col("n_missing") - pl.col("n_missing_actual")).alias(_ACTUALS)
+    found = table.select(
+        pl.nth(range(len(names))), pl.min_horizontal("n", *counted).alias(_SCORED), actuals
+    )
+    if not isinstance(job.data, pn.Summary):
+        return found
+    # A model that is absent from a batch has no cell there, so the others tell how many rows it had.
+    cells = job.data.evaluate().group_by(job.data.keys or pl.lit(0)).agg(actuals.max())
+    sums = pn.evaluate(
+        cells,
+        pl.lit(0),
+        _ACTUALS,
+        {_ACTUALS: "total_error"},
+        by=job.scoring.by,
+        subtotals=subtotals,
+    )
+    grid = sums.select(*names[:-1], pl.col(_ACTUALS).cast(pl.Int64))
+    grid = grid.join(pl.DataFrame({"pred": job.preds or job.data.preds}), how="cross")
+    return _joined(grid, found.drop(_ACTUALS), names).with_columns(pl.col(_SCORED).fill_null(0))
+
+
+def with_least(table: pl.DataFrame, strict: pl.DataFrame) -> pl.DataFrame:
+    """Adds the lower ends of `strict`, the same table at a higher confidence."""
+    names = _names(table)
+    least = strict.select(pl.nth(range(len(names))), pl.col("difference_low").alias(_LEAST))
+    return _joined(table, least, names)
+
+
+def on_shared_rows(covered: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
+    """A comparison scores only the rows that both models have."""
+    shared = table.select(pl.nth(range(len(_names(table)))), "n")
+    return (
+        _joined(covered, shared, _names(table))
+        .with_columns(pl.min_horizontal(_SCORED, "n"))
+        .drop("n")
+    )
+
+
+def judge(
+    table: pl.DataFrame,
+    covered: pl.DataFrame,
+    gates: Sequence[Gate],
+    min_rows: int,
+    max_missing: float,
+) -> tuple[bool, list[str]]:
     """Whether the table passes, and a line for each segment at fault or exempt."""
-    if not limits:
-        return True, []
-    if table.is_empty():
-        return False, ["FAILED: there are no rows to score"]
-    names = table.columns[: table.columns.index("pred") + 1]
-
-    def segment(row: dict[str, object]) -> str:
-        return ", ".join(f"{name}={'null' if row[name] is None else row[name]}" for name in names)
-
-    # Counting actuals rather than scored rows keeps a dead model from being exempt.
-    is_small = pl.col("n") + pl.col("n_missing") - pl.col("n_missing_actual") < min_rows
-    exempt = [
-        f"exempt, under {min_rows} rows: {segment(row)} (n={row['n']})"
-        for row in table.filter(is_small).iter_rows(named=True)
-    ]
-    faults = [
-        f"FAILED: {segment(row)} (n={row['n']}): {limit.explain(row[limit.column])}"
-        for limit in limits
-        for row in table.filter(~is_small, limit.is_broken()).iter_rows(named=True)
-    ]
+    names, exempt, faults = _names(table), [], []
+    rows = _joined(table, covered, names, "full")
+    for row in rows.iter_rows(named=True):
+        segment = ", ".join(
+            f"{name}={'null' if row[name] is None else row[name]}" for name in names
+        )
+        actuals, scored = row[_ACTUALS], row[_SCORED] or 0
+        segment += f" (n={scored})"
+        if actuals is not None and actuals < max(min_rows, 1):
+            reason = f"under {min_rows} rows" if actuals else "no actuals"
+            exempt.append(f"exempt, {reason}: {segment}")
+            continue
+        found = [fault for gate in gates if (fault := gate.fault(row))]
+        if actuals and not found and actuals - scored > max_missing * actuals + 1e-9:
+            found.append(f"{actuals - scored:,} of {actuals:,} rows with an actual went unscored")
+        faults += [f"FAILED: {segment}: {fault}" for fault in found]
+    if len(exempt) == rows.height:
+        faults.append("FAILED: no segment could be judged")
     return not faults, [*exempt, *faults]
+
+
+def _names(table: pl.DataFrame) -> list[str]:
+    return table.columns[: table.columns.index("pred") + 1]
+
+
+def _joined(
+    left: pl.DataFrame, right: pl.DataFrame, names: list[str], how: Any = "left"
+) -> pl.DataFrame:
+    plain = {name: f"gate:{index}" for index, name in enumerate(names)}  # "^k$" would be a pattern
+    joined = left.rename(plain).join(
+        right.rename(plain),
+        list(plain.values()),
+        how,
+        nulls_equal=True,
+        coalesce=True,
+        maintain_order="left_right",
+    )
+    return joined.rename({new: old for old, new in plain.items()})

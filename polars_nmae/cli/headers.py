@@ -13,7 +13,6 @@ from polars_nmae.metrics import Pinball
 
 @dataclass(frozen=True)
 class Wanted:
-    actual: str
     required: list[str]
     optional: list[str]
     """Columns named by a template, which a model may lack."""
@@ -21,6 +20,8 @@ class Wanted:
 
     dates: bool = False
     """Whether to keep the columns of dates, since they bear on what is independent."""
+    everything: bool = False
+    """Whether to keep all other columns too, as they may tell forecasts apart."""
     with_quantiles: Sequence[str] = ()
     """The predictions whose quantile columns a metric may look for."""
 
@@ -47,7 +48,6 @@ class Wanted:
         ]
         has_quantiles = any(not m.needs_point or isinstance(m, Pinball) for m in metrics)
         return cls(
-            actual,
             [*numbers, *keys],
             optional,
             frozenset(numbers),
@@ -55,7 +55,9 @@ class Wanted:
         )
 
     def is_number(self, name: str) -> bool:
-        return name in self.numbers or name not in self.required
+        if name in self.numbers or name in self.optional:
+            return True
+        return any(pred in self.with_quantiles for pred in quantile_columns([name]))
 
     def positions(self, header: Sequence[str]) -> dict[str, int]:
         """Where each column is. An exact name wins over one in another letter case."""
@@ -73,7 +75,8 @@ class Wanted:
             elif name in self.required and name not in quantiles:
                 hint = "; name the scale, as in mase:scale=column" if name in SCALES else ""
                 raise ValueError(unknown("column", name, header) + hint)
-        return found
+        others = (at for at, name in enumerate(header) if name and at not in found.values())
+        return {header[at]: at for at in others} | found if self.everything else found
 
 
 def folded(name: str) -> str:

@@ -66,7 +66,7 @@ class Keys:
         if of_summary and chosen.are_rows:
             raise ValueError(
                 "a summary keeps no single rows, so its intervals and tests need time= or "
-                f"cluster= set to one of its keys: {listed(resolver.names)}"
+                f"cluster= set to one of its keys: {listed(resolver.names) or 'it has none'}"
             )
         self._add([name for name in chosen.columns if name not in self._groups], "history key")
         if chosen.time is not None:

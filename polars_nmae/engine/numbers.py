@@ -16,7 +16,7 @@ from polars_nmae.core.errors import unknown
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.quantile_columns import quantile_columns, quantile_name
 from polars_nmae.core.scoring import inputs_suffix
-from polars_nmae.engine.rows import Model, RowSource
+from polars_nmae.engine.rows import ABSENT, Model, RowSource
 from polars_nmae.inputs import SCALES, Columns, History, Resolver, as_list, rounding_of
 
 
@@ -104,8 +104,7 @@ class Numbers:
         if not isinstance(pred, str) or pred in self._resolver.names or pred not in self._quantiles:
             return pred
         own = self._quantiles[pred]
-        if 0.5 not in own:
-            self._pointless.add(pred)
+        self._pointless.add(pred)
         return pl.col(own.get(0.5, own[min(own)])).alias(pred)
 
     def _further(self, metric: Metric, pred: str, base: Mapping[str, str]) -> dict[str, str]:
@@ -124,11 +123,14 @@ class Numbers:
             elif is_template(value) and is_absent and role == OR_POINT:
                 columns[role], needs_point = base["pred"], True
             elif is_template(value) and is_absent:
-                columns[role] = self._add(role, pl.lit(None), role)
+                self._inputs[ABSENT] = (ABSENT, pl.lit(None), role, role)
+                columns[role] = ABSENT
             else:
                 column = self._columns.get(filled, filled) if isinstance(filled, str) else filled
                 columns[role] = self._add(*self._resolver.one(column, role), role)
-        if needs_point and pred in self._pointless:
+        if pred in self._pointless and not needs_point:
+            columns["pred"] = next(iter(columns.values()))  # a null median then costs it no row
+        elif pred in self._pointless and 0.5 not in self._quantiles[pred]:
             raise ValueError(
                 f"{metric.label} needs a point forecast or a median, and {pred!r} has neither"
             )

@@ -16,6 +16,9 @@ from polars_nmae.engine.source import BASELINE, Needs, Source, row_counts
 from polars_nmae.inputs import collect, reusable
 from polars_nmae.uncertainty import Units, in_blocks, pooled_times
 
+ABSENT = "input:absent"
+"""Stands for a column, such as a quantile, that a model does not have."""
+
 
 @dataclass(frozen=True)
 class Model:
@@ -123,22 +126,29 @@ class RowSource(Source):
         return replace(self, models=models)
 
     def on_common_rows(self) -> Self:
-        """Each prediction is null where any of them is."""
-        preds = {model.inputs[""]["pred"] for model in self.models.values()}
-        if preds <= self.never_null:
-            return self
-
-        def common(columns: Mapping[str, str]) -> dict[str, str]:
-            return {**columns, "pred": f"common:{columns['pred']}"}
-
-        everywhere = pl.all_horizontal(pl.col(sorted(preds)).is_not_null()).alias("common")
-        masked = (pl.when("common").then(name).alias(f"common:{name}") for name in sorted(preds))
-        models = {
-            name: Model({suffix: common(columns) for suffix, columns in model.inputs.items()})
-            for name, model in self.models.items()
+        """Each prediction is null where any of them lacks its point, or an input of the metric."""
+        masks: dict[tuple[str, ...], str] = {}
+        masked: dict[str, pl.Expr] = {}
+        rounding = dict(self.rounding)
+        inputs: dict[str, dict[str, Mapping[str, str]]] = {name: {} for name in self.models}
+        for suffix in next(iter(self.models.values())).inputs:
+            each = [model.inputs[suffix] for model in self.models.values()]
+            roles = [r for r in each[0] if r == "pred" or len({c[r] for c in each}) > 1]
+            own = {columns[role] for columns in each for role in roles}
+            needed = tuple(sorted(own - self.never_null - {ABSENT}))
+            for name, columns in zip(self.models, each, strict=True):
+                inputs[name][suffix] = columns
+                if needed:
+                    mask = masks.setdefault(needed, f"common:{len(masks)}")
+                    pred = f"{mask}:{columns['pred']}"
+                    masked[pred] = pl.when(mask).then(columns["pred"])
+                    rounding[pred] = rounding[columns["pred"]]
+                    inputs[name][suffix] = {**columns, "pred": pred}
+        tests = {
+            mask: pl.all_horizontal(pl.col(needed).is_not_null()) for needed, mask in masks.items()
         }
-        rounding = {**self.rounding, **{f"common:{name}": self.rounding[name] for name in preds}}
-        rows = self.rows.with_columns(everywhere).with_columns(masked)
+        rows = self.rows.with_columns(**tests).with_columns(**masked)
+        models = {name: Model(columns) for name, columns in inputs.items()}
         return replace(self, rows=rows, models=models, rounding=rounding)
 
     @property

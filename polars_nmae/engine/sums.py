@@ -36,6 +36,9 @@ def summed(
         for suffix, names in model.inputs.items():
             scope = source.complete_rows(pred, suffix)
             has_rows = total(scope.weight_sum()) > 0
+            if not set(names.values()).isdisjoint(scales):
+                # The scale is that of all the sum's series, and fits no sum that lacks one.
+                has_rows = total(scope.weight_sum()) == total(scope.count(None))
             inputs[suffix] = {role: f"{index}:{role}{suffix}" for role in names}
             for role, name in names.items():
                 if name in scales:

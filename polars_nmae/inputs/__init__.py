@@ -1,15 +1,13 @@
 """What users hand over: data of any kind, files, column arguments and histories."""
 
 from polars_nmae.inputs.alignment import align
-from polars_nmae.inputs.columns import Columns, Resolver, as_list
+from polars_nmae.inputs.columns import Columns, Resolver, as_list, literal_column
 from polars_nmae.inputs.files import (
     PARQUET_SUFFIXES,
     PathLike,
     Paths,
     atomic_write,
-    find_files,
     find_sources,
-    folder_keys,
 )
 from polars_nmae.inputs.frames import (
     Data,
@@ -18,11 +16,10 @@ from polars_nmae.inputs.frames import (
     common_dtype,
     reusable,
     rounding_of,
-    same_kind,
 )
 from polars_nmae.inputs.history import CUTOFF, SCORED_TIME, SUM, History
 from polars_nmae.inputs.opening import open_data
-from polars_nmae.inputs.parquet import scan_with_footers
+from polars_nmae.inputs.parquet import open_parquet, scan_with_footers
 from polars_nmae.inputs.scales import SCALES
 from polars_nmae.inputs.seasons import duration_text
 from polars_nmae.inputs.stores import StorageOptions, is_url, reaching, write_object
@@ -47,15 +44,14 @@ __all__ = [
     "collect",
     "common_dtype",
     "duration_text",
-    "find_files",
     "find_sources",
-    "folder_keys",
     "is_url",
+    "literal_column",
     "open_data",
+    "open_parquet",
     "reaching",
     "reusable",
     "rounding_of",
-    "same_kind",
     "scan_with_footers",
     "write_object",
 ]

@@ -71,8 +71,10 @@ def find_files(source: Paths) -> list[Path]:
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside `path` and rename, so that it holds the old content or all of the new."""
     target = _local(path)
-    if target.exists() and not target.is_file():  # a device or pipe must not be replaced
-        with target.open("wb") as stream:
+    # A device or pipe must not be replaced, nor the file that /dev/stdout leads to.
+    is_stream = re.match(r"/dev/(std|fd/)|/proc/", str(target))
+    if is_stream or (target.exists() and not target.is_file()):
+        with target.open("ab") as stream:
             yield stream
         return
     target = target.resolve()

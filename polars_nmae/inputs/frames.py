@@ -58,7 +58,7 @@ def rounding_of(dtype: pl.DataType) -> float:
     return 0.0
 
 
-def same_kind(one: pl.DataType, other: pl.DataType) -> bool:
+def _same_kind(one: pl.DataType, other: pl.DataType) -> bool:
     """Whether keys of the two dtypes can be matched without changing what they mean."""
 
     def kind(dtype: pl.DataType) -> object:
@@ -80,7 +80,7 @@ def common_dtype(
     times = [dtype for dtype in (one, other) if isinstance(dtype, pl.Datetime)]
     if pl.Date in (one, other) and times and not times[0].time_zone:
         return times[0]
-    if not same_kind(one, other):
+    if not _same_kind(one, other):
         raise TypeError(f"{name!r} is {one} in {sides[0]} but {other} in {sides[1]}; cast one")
     if times:
         return max(times, key=lambda dtype: ["ms", "us", "ns"].index(dtype.time_unit))

@@ -173,7 +173,7 @@ class History:
         is_known = pl.col(SCORED_TIME).cast(dtype) <= pl.col(LAST).cast(dtype)
         message = (
             f"the history reaches to the {self.time!r} of a scored row or beyond, so its scale would "
-            "rest on the future; end the history earlier, pass cutoff= for a backtest, or pass "
+            "rest on the future; end the history earlier, pass a cutoff= that is before each row, or pass "
             "History(in_sample=True) to score a fit"
         )
         return rows.with_columns(fail_if(is_known, message, pl.col(s)).alias(s) for s in scales)

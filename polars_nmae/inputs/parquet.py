@@ -12,7 +12,9 @@ from polars_nmae.inputs.frames import Data, Scan
 from polars_nmae.inputs.stores import StorageOptions, is_url
 
 
-def open_parquet(source: Paths, storage_options: StorageOptions | None) -> Data:
+def open_parquet(
+    source: Paths, storage_options: StorageOptions | None, *, use_footers: bool = True
+) -> Data:
     files = find_sources(source, storage_options)
     scan_files = partial(pl.scan_parquet, glob=False, storage_options=storage_options)
     try:
@@ -39,7 +41,7 @@ def open_parquet(source: Paths, storage_options: StorageOptions | None) -> Data:
             hive_schema=in_folders if by_folder else None,
             extra_columns="ignore",
         )
-        return scan_with_footers(frame, names)
+        return scan_with_footers(frame, names) if use_footers else Scan(frame)
 
     whole = pl.Schema({**schema, **in_folders})
     return Data(whole.names(), lambda: whole, scan)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from polars_nmae.engine import BATCH, PRED
-from polars_nmae.inputs import common_dtype, same_kind
+from polars_nmae.inputs import common_dtype
 
 
 def stacked_cells(frames: Mapping[str, pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
@@ -42,12 +42,13 @@ def _shared_dtype(key: str, frames: Mapping[str, pl.DataFrame]) -> pl.DataType:
     (first_name, first), *others = (typed or {name: f[key] for name, f in frames.items()}).items()
     shared = first.dtype
     for name, values in others:
-        if not same_kind(values.dtype, first.dtype):
+        try:
+            shared = common_dtype(key, shared, values.dtype, (first_name, name))
+        except TypeError:
             raise ValueError(
                 f"{name} cannot be merged with {first_name}: "
                 f"its key {key!r} is {values.dtype} against {first.dtype}"
-            )
-        shared = common_dtype(key, shared, values.dtype, (first_name, name))
+            ) from None
     if shared != pl.Int128 or first.dtype == pl.Int128:
         return shared
     # Other libraries cannot read Int128.

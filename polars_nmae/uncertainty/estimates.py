@@ -142,7 +142,7 @@ class Estimate(Score):
         is_known &= ends[0].is_not_null() & ends[1].is_not_null()
         interval = self._ends(is_known, pl.min_horizontal(ends), pl.max_horizontal(ends))
         error = pl.when(is_known).then((ends[1] - ends[0]).abs() / (2 * critical))
-        parts = {"units": units, "degrees": degrees, "error": error}
+        parts = {"units": units, "degrees": pl.when(is_known).then(degrees), "error": error}
         return interval | {self.name(part): value for part, value in parts.items()}
 
     def _ends(self, is_known: pl.Expr, *ends: pl.Expr) -> Step:

@@ -23,9 +23,9 @@ def two_periods(old: Period, new: Period, confidence: float, *, is_positive: boo
     level = pl.when(log_ratio.abs() > 1e-9).then(difference / log_ratio).otherwise(old("score"))
 
     def variance(period: Period, at: pl.Expr = level) -> pl.Expr:
-        return (period("error") * pl.when(is_ratio).then(at / period("score")).otherwise(1.0)).pow(
-            2
-        )
+        # Where enough units all agree, the other period's variance is all there is.
+        error = pl.when(period("degrees").is_not_null()).then(period("error").fill_null(0))
+        return (error * pl.when(is_ratio).then(at / period("score")).otherwise(1.0)).pow(2)
 
     total = variance(old) + variance(new)
     parts = (variance(p).pow(2) / p("degrees") for p in (old, new))

@@ -112,6 +112,11 @@ def test_one_day_borrows_the_variance_of_the_days_before():
     assert table.filter(pl.col("p_adjusted") < 0.05)["g"].to_list() == ["b"]
 
 
+def test_a_period_whose_times_all_agree_is_still_tested():
+    stuck = FRAME.with_columns(p=pl.when(IN_TIME["after"]).then(pl.col("y") + 50).otherwise("p"))
+    assert pn.change(stuck, "y", "p", **IN_TIME)["p_value"].item() < 0.001
+
+
 @pytest.mark.parametrize("options", [{}, {"sum_to": "t"}, {"average_over": "h", "metric": "rmse"}])
 def test_lazy_summed_and_averaged(options):
     table = pn.change(FRAME, "y", "p", by="g", **IN_TIME, **options)

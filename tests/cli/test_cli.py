@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
 from polars_nmae.cli.app import main
-from polars_nmae.cli.dates import parse_times
+from polars_nmae.cli.csv import parse_times
 from tests.support import ROOT, close, sample
 
 FRAME = sample(60)

@@ -100,3 +100,16 @@ def test_the_command_line_finds_them_too(tmp_path):
 def test_errors(frame, metric, message):
     with pytest.raises((ValueError, pl.exceptions.ColumnNotFoundError), match=message):
         pn.evaluate(frame, "y", ["a", "b"], metric)
+
+
+def test_common_rows_cover_the_quantiles_that_a_metric_reads():
+    rows = pl.DataFrame(
+        {"y": [1, 5, 3], "a": 1, "b": 1, "c": 1, "a-q0.9": [2, 4, None], "b-q0.9": [2, 4, 50]}
+    )
+    table = pn.evaluate(rows, "y", ["a", "b", "c"], ["crps", "mae"], common_rows=True)
+    assert table["n", "crps_n", "crps"].rows() == [(3, 2, close(1)), (3, 2, close(1)), (3, 0, None)]
+
+
+def test_a_missing_median_costs_an_interval_no_row():
+    rows = pl.DataFrame({"y": [1, 5], "a-q0.1": 0, "a-q0.5": [1, None], "a-q0.9": 2})
+    assert pn.evaluate(rows, "y", "a", pn.Coverage(level=0.8))["coverage_0.8"].item() == 0.5

@@ -248,6 +248,10 @@ def test_the_history_of_a_sum_is_the_sum_of_the_histories():
     assert pn.evaluate(test, "y", "p", "mase", sum_to="t", history=history)["mase"].item() == close(
         6.3
     )
+    skipping = test.with_columns(p=pl.when(id=1).then("p"))
+    assert (
+        pn.evaluate(skipping, "y", "p", "mase", sum_to="t", history=history)["mase_n"].item() == 0
+    )
     longer = pl.concat([test, test.with_columns(pl.col("t") + 1)])
     with pytest.raises(ValueError, match="several rows of one series"):
         pn.evaluate(longer, "y", "p", "mase", sum_to="id", history=history)

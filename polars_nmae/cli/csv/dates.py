@@ -9,6 +9,7 @@ _DAYS = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M", "T%H:%M:%S%.f"]
 _ZONED = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z"]
+_OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)$"
 
 
 def parse_times(texts: pl.Series, time_format: str | None) -> pl.Series:
@@ -37,10 +38,14 @@ def parse_times(texts: pl.Series, time_format: str | None) -> pl.Series:
             f"{where} does not hold numbers, or dates of one spelling like {distinct[0]!r}; "
             "set --time-format, to '%d/%m/%Y' say"
         )
-    return numbers
+    whole = texts.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == texts.null_count() else numbers
 
 
 def _read(texts: pl.Series, spelling: str) -> pl.Series | None:
+    if spelling in _ZONED and texts.str.extract(_OFFSET).n_unique() == 1:
+        # With one offset throughout, the clock as written keeps both the order and the days.
+        texts, spelling = texts.str.replace(_OFFSET, ""), spelling.removesuffix("%#z")
     times = texts.str.to_datetime(spelling, strict=False, time_unit="us")
     # %Y would also take the 24 of 01/02/24 as a year, and %Y%m%d a step number as a date.
     is_plausible = times.dt.year().is_between(1700, 2300).all(ignore_nulls=False)

@@ -1,5 +1,6 @@
 """Numbers in text, with a decimal point or a decimal comma."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 
 import polars as pl
@@ -45,8 +46,10 @@ def find_decimals(numbers: pl.LazyFrame, separator: str) -> Decimals:
     return Decimals.UNKNOWN if is_open else Decimals.PLAIN
 
 
-def parse_numbers(text: pl.Expr, where: str, style: Decimals) -> pl.Expr:
+def parse_numbers(text: pl.Expr, where: str, style: Decimals, missing: Sequence[str]) -> pl.Expr:
     """Float64, or a failed query that shows the first value that is no number."""
+    if missing:
+        text = pl.when(~text.is_in(list(missing))).then(text)
     plain = text.cast(pl.Float64, strict=False)
     if style in (Decimals.COMMA, Decimals.UNKNOWN):
         plain = pl.when(~text.str.contains(".", literal=True)).then(plain)
@@ -63,7 +66,9 @@ def parse_numbers(text: pl.Expr, where: str, style: Decimals) -> pl.Expr:
     advice = (
         pl.when(odd.str.contains(r"^[-+\d.,]*\d[.,]\d[\d.,]*$"))
         .then(pl.lit(unclear))
-        .otherwise(pl.lit("which is not a number"))
+        .otherwise(
+            pl.lit("which is not a number; if it means that there is none, name it with --missing")
+        )
     )
     message = f"{where} holds '" + odd.str.head(40) + "', " + advice
     return fail_if(number.is_null(), message, otherwise=plain.fill_null(number))

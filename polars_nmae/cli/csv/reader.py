@@ -2,10 +2,11 @@
 
 import codecs
 import csv
+import gzip
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,8 +14,8 @@ from typing import Annotated, Literal
 import polars as pl
 from cyclopts import Parameter
 
+from polars_nmae.cli.csv.numbers import Decimals, find_decimals, parse_numbers
 from polars_nmae.cli.headers import Wanted, folded
-from polars_nmae.cli.numbers import Decimals, find_decimals, parse_numbers
 from polars_nmae.core.errors import fail_if
 
 _SEPARATORS = ",;\t|"
@@ -36,6 +37,8 @@ class CsvOptions:
     """The number of lines above the header."""
     encoding: str = "utf-8"
     """The text encoding, such as cp1252 or utf-16."""
+    missing: list[str] = field(default_factory=list)
+    """Text that stands for a missing number, such as - or ND. May be repeated."""
     total_row: Literal["drop", "keep"] | None = None
     """What to do with rows that are labelled as a total."""
 
@@ -82,23 +85,27 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     columns = {name: pl.col(str(at)) for name, at in positions.items()}
     numbers = {name: text for name, text in columns.items() if wanted.is_number(name)}
     if options.decimal_comma is None:
-        style = find_decimals(rows.select(**numbers), separator)
+        style = find_decimals(
+            rows.select(cell.alias(str(at)) for at, cell in enumerate(numbers.values())), separator
+        )
     else:
         style = Decimals.COMMA if options.decimal_comma else Decimals.POINT
     for name, cell in numbers.items():
-        columns[name] = parse_numbers(cell, f"{path}: column {name!r}", style)
+        columns[name] = parse_numbers(cell, f"{path}: column {name!r}", style, options.missing)
     spare = pl.col(str(len(header)))
     advice = "quote the cells that hold the separator, or set --separator"
     overflow = f"{path}: a row has more cells than the header, such as '" + spare + f"'; {advice}"
-    columns[wanted.actual] = fail_if(spare.is_not_null(), overflow, columns[wanted.actual])
-    return rows.select(**columns)
+    is_whole = fail_if(spare.is_not_null(), overflow, pl.lit(0.0)) == 0
+    return rows.filter(is_whole).select(**columns)
 
 
 def _open(path: Path, encoding: str) -> tuple[Path | bytes, list[str], str]:
     """What Polars can scan, which must be UTF-8, with its first lines and its end."""
     try:
         source: Path | bytes = path
-        if codecs.lookup(encoding).name != "utf-8" or not path.is_file():
+        if path.suffix.lower() == ".gz":
+            source = gzip.decompress(path.read_bytes()).decode(encoding).encode()
+        elif codecs.lookup(encoding).name != "utf-8" or not path.is_file():
             source = path.read_bytes().decode(encoding).encode()
         with path.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
             stream.seek(max(stream.seek(0, io.SEEK_END) - _TAIL_BYTES, 0))

@@ -1,0 +1,97 @@
+"""The options that commands share. The docstrings are their help."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from polars_nmae.cli.metric_specs import parse_metric
+from polars_nmae.cli.output import Format
+from polars_nmae.core.metric import Metric
+
+
+@Parameter(name="*", group="Columns")
+@dataclass(kw_only=True)
+class Scoring:
+    actual: str | None = None
+    """The column of actual values."""
+    pred: list[str] = field(default_factory=list)
+    """A column of predictions. Repeat it for each model."""
+    by: list[str] = field(default_factory=list)
+    """A key of the segments. May be repeated."""
+    metric: list[str] = field(default_factory=list)
+    """A metric, with any options, as in nmae or nmae:normalizer=@capacity."""
+    weight: str | None = None
+    """A column of row weights."""
+    where: str | None = None
+    """Use only the rows that meet this SQL condition."""
+    time: str | None = None
+    """A column of dates or numbers, where rows that are close in time may move together."""
+    time_format: str | None = None
+    """How dates in text are spelled, such as %d/%m/%Y, where that is ambiguous."""
+
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys(map(parse_metric, self.metric)))
+
+
+@Parameter(name="*", group="Further files")
+@dataclass(kw_only=True)
+class Sources:
+    actuals: list[str] = field(default_factory=list)
+    """A file of actuals, to be joined to the forecasts."""
+    on: list[str] = field(default_factory=list)
+    """A key for that join, as KEY or KEY=THEIR_KEY. May be repeated."""
+    model: str | None = None
+    """In a long table, the column that names the model; --pred is then the column of values."""
+    quantile: str | None = None
+    """In a long table, the column of quantile levels."""
+    history: list[str] = field(default_factory=list)
+    """A file of past actuals, for MASE and RMSSE. It has the columns --actual and --time."""
+    series: list[str] = field(default_factory=list)
+    """A key of the history's series. May be repeated."""
+    season: str = "1"
+    """The history's season: a number, or a duration such as 7d."""
+    cutoff: str | None = None
+    """A column of cutoffs: each row's scale uses the history up to that time."""
+    storage_option: list[str] = field(default_factory=list)
+    """For an object store, a setting of Polars as NAME=VALUE. May be repeated."""
+
+    def storage_options(self) -> dict[str, Any] | None:
+        if not all("=" in setting for setting in self.storage_option):
+            raise ValueError("write each --storage-option as NAME=VALUE")
+        return dict(setting.split("=", 1) for setting in self.storage_option) or None
+
+
+@Parameter(name="*", group="Segments and units")
+@dataclass(kw_only=True)
+class Grouping:
+    sum_to: list[str] = field(default_factory=list)
+    """Add rows up per value of this key, and score the sums."""
+    average_over: list[str] = field(default_factory=list)
+    """Score each value of this key alone, and average the scores."""
+    ci: float | None = None
+    """The confidence level of intervals and tests. Where they are always made, it is 0.95."""
+    cluster: list[str] = field(default_factory=list)
+    """A key whose rows move together, for intervals and tests."""
+    independent_rows: bool = False
+    """Take each row as independent, even though the files have a column of dates."""
+
+
+@Parameter(name="*", group="Table")
+@dataclass(kw_only=True)
+class Table:
+    subtotals: Literal["rollup", "cube"] | None = None
+    """Add subtotals over the keys."""
+    format: Format | None = None
+    """By default a readable table, or what the name of --output says."""
+    path: Annotated[Path | None, Parameter(name="--output")] = None
+    """Write this file, atomically, instead of printing."""
+    fail_above: list[str] = field(default_factory=list)
+    """Exit with 1 if a segment's value is above a limit, null or NaN, as in nmae=0.2."""
+    fail_below: list[str] = field(default_factory=list)
+    """The same for a value below a limit."""
+    min_rows: int = 0
+    """Exempt from the gates the segments that have fewer rows with an actual than this."""
+    max_missing: float = 0.05
+    """A gate fails a segment if more than this share of its rows with an actual went unscored."""

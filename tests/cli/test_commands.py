@@ -1,0 +1,140 @@
+"""Each command gives the library's table."""
+
+import datetime as dt
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_nmae as pn
+from tests.cli.test_cli import run  # noqa: F401
+from tests.summaries.test_stores import bucket, store  # noqa: F401
+from tests.support import sample
+
+ROWS = sample(240).with_columns(
+    id=pl.format("s{}", pl.int_range(240) % 4),
+    day=dt.date(2024, 1, 1) + pl.duration(days=pl.int_range(240) // 4),
+)
+MODELS = ["--actual=y", "--pred=p", "--pred=q"]
+LATE = pl.col("day") >= dt.date(2024, 2, 1)
+
+
+@pytest.fixture
+def table(run):  # noqa: F811
+    def table(*arguments):
+        assert run(*arguments, "--output=out.parquet") == (0, "", "")
+        return pl.read_parquet(Path("out.parquet").read_bytes())
+
+    return table
+
+
+@pytest.mark.parametrize("source", ["in.parquet", "in.csv", "summary.parquet"])
+def test_compare_rank_and_change(run, table, source):  # noqa: F811
+    ROWS.write_parquet("in.parquet"), ROWS.write_csv("in.csv")
+    assert (
+        run("summarize", "in.csv", *MODELS, "--by=g", "--time=day", "--output=summary.parquet")[0]
+        == 0
+    )
+    shared = [source, *MODELS, "--by=g", "--time=day", "--metric=rmse", "--where=g <> 'a'"]
+    arguments = {"data": ROWS.filter(pl.col("g") != "a"), "actual": "y", "pred": ["p", "q"]}
+    arguments |= {"by": "g", "time": "day", "metric": "rmse"}
+    assert_frame_equal(
+        table("compare", *shared, "--baseline=q"), pn.compare(**arguments, baseline="q")
+    )
+    assert_frame_equal(table("rank", *shared), pn.rank(**arguments))
+    periods = ["--before=day < DATE '2024-02-01'", "--after=day >= DATE '2024-02-01'"]
+    assert_frame_equal(
+        table("change", *shared, *periods), pn.change(**arguments, before=~LATE, after=LATE)
+    )
+
+
+def test_a_long_log_with_actuals_and_a_history_in_other_files(table):
+    test, train = ROWS.filter(LATE), ROWS.filter(~LATE)
+    test.unpivot(["p", "q"], index=["id", "day"], variable_name="model").write_csv("log.csv")
+    test.select("id", "day", "p", "q").write_csv("wide.csv")
+    test.select("id", "y", date="day").write_parquet("truth.parquet")
+    train.select("id", "day", "y").write_csv("past.csv")
+    shared = ["--actual=y", "--actuals=truth.parquet", "--on=id", "--on=day=date", "--time=day"]
+    shared += ["--history=past.csv", "--series=id", "--season=7d", "--metric=mase"]
+    history = pn.History(train, "y", series="id", time="day", season="7d")
+    expected = pn.evaluate(test, "y", ["p", "q"], "mase", history=history)
+    assert_frame_equal(
+        table("evaluate", "log.csv", "--pred=value", "--model=model", *shared), expected
+    )
+    assert_frame_equal(table("evaluate", "wide.csv", "--pred=p", "--pred=q", *shared), expected)
+
+
+def test_an_object_store(run, table, store, bucket):  # noqa: F811
+    ROWS.write_parquet(f"{bucket}/rows.parquet", storage_options=store)
+    options = [f"--storage-option={k}={v}" for k, v in store.items() if k != "max_retries"]
+    summarize = ["summarize", f"{bucket}/rows.parquet", *MODELS, f"--output={bucket}/s/0.parquet"]
+    assert run(*summarize, *options)[0] == 0
+    assert_frame_equal(
+        table("evaluate", f"{bucket}/s/", *options), pn.evaluate(ROWS, "y", ["p", "q"])
+    )
+
+
+def test_other_kinds_of_file(table):
+    rows = ROWS.select("y", "p", "q")
+    Path("in.csv.gz").write_bytes(gzip.compress(rows.write_csv().encode()))
+    rows.write_ndjson("in.jsonl")
+    zoned = rows.to_arrow().append_column("at", pa.array([0] * 240, pa.timestamp("us", "+05:30")))
+    pa.parquet.write_table(zoned, "zoned.parquet")
+    for name in ("in.csv.gz", "in.jsonl"):
+        assert_frame_equal(table("evaluate", name, *MODELS), pn.evaluate(rows, "y", ["p", "q"]))
+    command = [sys.executable, "-m", "polars_nmae", "evaluate", "zoned.parquet", *MODELS]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_named_missing_values_and_keys_that_might_not_match(run, table):  # noqa: F811
+    Path("in.csv").write_text("k,y,p\n1,1,2\n1,-,2\n1,3,ND\n")
+    score = ["--actual=y", "--pred=p", "--by=k"]
+    assert "--missing" in run("evaluate", "in.csv", *score)[2]
+    assert table("evaluate", "in.csv", *score, "--missing=-", "--missing=ND")["n"].item() == 1
+    pl.DataFrame({"k": [1.0], "y": 1, "p": 2}).write_parquet("in.parquet")
+    assert "equal keys might not match" in run("evaluate", "in.csv", "in.parquet", *score)[2]
+
+
+def test_times_with_an_offset_keep_their_day(table):
+    lines = [
+        f"2024-01-{day:02}T{hour:02}:00:00+10:00,0,{5 * (day == 10)}"
+        for day in (9, 10, 11)
+        for hour in range(24)
+    ]
+    Path("in.csv").write_text("\n".join(["t,y,p", *lines]))
+    scores = table("evaluate", "in.csv", "--actual=y", "--pred=p", "--time=t", "--by=t")
+    assert scores.group_by(pl.col("t").dt.day(), maintain_order=True).agg(pl.mean("mae"))[
+        "mae"
+    ].to_list() == [0, 5, 0]
+
+
+def test_odd_keys_and_markdown(run):  # noqa: F811
+    keys = ["a|b", "<b>@me</b>", "`x`", "plain_name"]
+    pl.DataFrame({"^k$": keys, "wait": dt.timedelta(1), "y": 1, "p": 2}).write_parquet("in.parquet")
+    score = ["evaluate", "in.parquet", "--actual=y", "--pred=p", "--metric=mae", "--by=^k$"]
+    assert run(*score, "--by=wait", "--format=csv", "--fail-above=mae=1")[0] == 0
+    cells = [line.split(" | ")[0] for line in run(*score, "--format=markdown")[1].splitlines()]
+    assert cells == [
+        "| ` ^k$ `",
+        "| ---",
+        "| ` <b>@me</b> `",
+        "| `` `x` ``",
+        "| ` a\\|b `",
+        "| plain_name",
+    ]
+
+
+def test_output_to_stdout_is_appended(run):  # noqa: F811
+    command = (
+        f"{sys.executable} -m polars_nmae evaluate rows.parquet {' '.join(MODELS)} --format=csv"
+    )
+    subprocess.run(
+        f"echo kept > log.txt; {command} --output /dev/stdout >> log.txt", shell=True, check=True
+    )
+    assert Path("log.txt").read_text().startswith("kept\npred,")

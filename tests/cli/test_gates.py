@@ -1,0 +1,122 @@
+"""Exit 0 means that every segment was judged or exempt, that one was judged, and none failed."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_nmae as pn
+from tests.cli.test_cli import run  # noqa: F401
+
+ROWS = pl.DataFrame({"g": "a", "day": np.arange(1000) // 100, "y": 5.0, "p": 5.5})
+GATE = ["--actual=y", "--pred=p", "--fail-above=mae=1"]
+FIRST = pl.int_range(pl.len()) == 0
+
+
+@pytest.fixture
+def verdict(run):  # noqa: F811
+    def verdict(frame, command, *options):
+        frame.write_parquet("in.parquet")
+        code, _, err = run(command, "in.parquet", *options)
+        return code, err
+
+    return verdict
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "reason"),
+    [
+        (ROWS.clear(), ["--min-rows=10"], "no segment could be judged"),
+        (ROWS.with_columns(y=None), ["--min-rows=10"], "no segment could be judged"),
+        (ROWS.with_columns(p=50), ["--min-rows=20", "--sum-to=day"], "is above 1"),
+        (ROWS.with_columns(p=pl.when(FIRST).then("p")), [], "999 of 1,000 rows with an actual"),
+        (ROWS.with_columns(p=pl.when(FIRST).then("p")), ["--sum-to=day"], "999 of 1,000"),
+        (ROWS.with_columns(w=FIRST), ["--weight=w"], "999 of 1,000"),
+        (
+            ROWS.with_columns(y=5.0 * FIRST, g=FIRST),
+            [
+                "--metric=nmae",
+                "--metric=mae",
+                "--average-over=g",
+                "--fail-above=nmae=1",
+                "--fail-above=mae=9",
+            ],
+            "999 of 1,000",
+        ),
+    ],
+)
+def test_what_was_not_scored_does_not_pass(verdict, frame, options, reason):
+    gate = GATE[:2] if "--fail-above=nmae=1" in options else GATE
+    code, err = verdict(frame, "evaluate", *gate, *options)
+    assert code == 1
+    assert reason in err
+
+
+def test_late_actuals_and_a_few_missing_rows_pass(verdict):
+    late = ROWS.with_columns(y=pl.when(pl.col("day") < 2).then("y"))
+    code, err = verdict(late, "evaluate", *GATE, "--by=day")
+    assert (code, err.count("exempt, no actuals")) == (0, 8)
+    for missing, options, expected in [(50, [], 0), (51, [], 1), (51, ["--max-missing=0.1"], 0)]:
+        gappy = ROWS.with_columns(p=pl.when(pl.int_range(1000) >= missing).then("p"))
+        assert verdict(gappy, "evaluate", *GATE, *options)[0] == expected
+
+
+@pytest.mark.parametrize("by", [[], ["--by=day"]])
+def test_a_model_that_is_absent_from_a_days_summary_fails(run, by):  # noqa: F811
+    for (day,), rows in ROWS.with_columns(b="p").group_by("day"):
+        pn.summarize(rows, "y", ["p", "b"] if day else "p", by="day").write_parquet(
+            f"s/{day}.parquet"
+        )
+    codes = [run("evaluate", "s", f"--pred={pred}", *by, "--fail-above=mae=1")[0] for pred in "pb"]
+    assert codes == [0, 1]
+
+
+def test_a_closed_pipe_or_a_bad_output_does_not_hide_a_failure(verdict):
+    many = pl.DataFrame({"g": range(20_000), "y": 0, "p": 9})
+    assert verdict(many.head(3), "evaluate", *GATE, "--output=in.parquet/x.csv")[0] == 1
+    assert verdict(ROWS, "evaluate", *GATE, "--output=in.parquet/x.csv")[0] == 2
+    many.write_parquet("many.parquet")
+    command = f"{sys.executable} -m polars_nmae evaluate many.parquet --by=g {' '.join(GATE)} --format=csv"
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    script = f"set -o pipefail; {command} 2>&1 | head -3"
+    assert (
+        subprocess.run(["bash", "-c", script], env=environment, capture_output=True).returncode == 1
+    )
+
+
+def segments(seed):
+    rng, (g, day) = np.random.default_rng(seed), np.indices((40, 60, 5)).reshape(3, -1)[:2]
+    return pl.DataFrame({"g": g, "day": day, "y": 0, **{m: rng.normal(size=len(g)) for m in "pq"}})
+
+
+COMMANDS = {
+    "compare": ["compare", "--baseline=q"],
+    "change": ["change", "--before=day < 30", "--after=day >= 30"],
+}
+WORSE = ["--actual=y", "--pred=p", "--by=g", "--time=day", "--fail-if-worse=0.02"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_an_equal_model_passes_and_one_bad_segment_is_named(verdict, command):
+    assert sum(verdict(segments(seed), *COMMANDS[command], *WORSE)[0] for seed in range(20)) <= 1
+    is_bad = (pl.col("g") == 7) & ((pl.col("day") >= 30) | (command == "compare"))
+    bad = segments(0).with_columns(pl.col("p") * (1 + 2 * is_bad))
+    code, err = verdict(bad, *COMMANDS[command], *WORSE)
+    assert (code, err.count("FAILED")) == (1, 1)
+    assert "g=7, pred=p" in err
+
+
+def test_what_cannot_be_compared_does_not_pass(verdict):
+    rows = segments(0).filter(pl.col("g") < 3)
+    thin = rows.with_columns(q=pl.when(pl.col("day") < 30).then("q"))
+    assert "150 of 300 rows" in verdict(thin, *COMMANDS["compare"], *WORSE)[1]
+    gone = rows.filter((pl.col("g") > 0) | (pl.col("day") < 30))
+    assert (
+        "g=0, pred=p (n=0): there are not two scores"
+        in verdict(gone, *COMMANDS["change"], *WORSE)[1]
+    )
+    one_day = rows.filter(day=0).with_columns(pl.col("p") * 9)
+    assert "too little to test" in verdict(one_day, *COMMANDS["compare"], *WORSE)[1]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from polars_nmae.cli.csv import CsvOptions, parse_times, scan_text
+from polars_nmae.cli.csv import CsvOptions, parse_times, scan_text, scan_workbook
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.columns import require_numeric
 from polars_nmae.inputs import (
@@ -25,6 +25,7 @@ from polars_nmae.inputs import (
 from polars_nmae.summaries import is_summary_file
 
 _ADVICE = {
+    "utf8": "set --encoding, such as cp1252",
     "utf-8": "set --encoding, such as cp1252",
     "could not parse": "a quote is not closed, or stands inside a cell",
     "malformed": "a quote is not closed, or stands inside a cell",
@@ -85,7 +86,7 @@ def _naming(path: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().partition("\n")[0]
         advice = next((f"; {text}" for sign, text in _ADVICE.items() if sign in cause), "")
@@ -108,7 +109,7 @@ def _scan(
         case ".jsonl" | ".ndjson":
             data = open_data(pl.scan_ndjson(path.read_bytes(), infer_schema_length=None))
         case ".xlsx" | ".xls" | ".ods":
-            raise ValueError("workbooks are not read; save the sheet as CSV")
+            return scan_workbook(path, wanted, options)
         case _:
             return scan_text(path, wanted, options)
     schema = data.preview()

@@ -6,7 +6,7 @@ import gzip
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,16 +14,18 @@ from typing import Annotated, Literal
 import polars as pl
 from cyclopts import Parameter
 
+from polars_nmae.cli.csv.lines import Dialect, check_lines
 from polars_nmae.cli.csv.numbers import Decimals, find_decimals, parse_numbers
 from polars_nmae.cli.headers import Wanted, folded
 from polars_nmae.core.errors import fail_if
+from polars_nmae.extras import needs_extra
+from polars_nmae.inputs import collect
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 200
 _SNIFFED_LINES = 20
-_TAIL_BYTES = 1 << 16
-_EDGE_LINES = 10
-_TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$"
+# Below this a file is read at once, since a scan of each of many would hold buffers for all.
+_SMALL_BYTES = 1 << 20
 
 
 @Parameter(name="*", group="CSV files")
@@ -39,12 +41,27 @@ class CsvOptions:
     """The text encoding, such as cp1252 or utf-16."""
     missing: list[str] = field(default_factory=list)
     """Text that stands for a missing number, such as - or ND. May be repeated."""
+    quotes: Annotated[bool, Parameter(negative="--no-quotes")] = True
+    """Whether a quote encloses a cell, or is a character like any other."""
     total_row: Literal["drop", "keep"] | None = None
     """What to do with rows that are labelled as a total."""
 
 
-def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
-    source, head, tail = _open(path, options.encoding)
+def scan_workbook(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
+    """The first sheet, by way of text so that totals and missing values are treated alike."""
+    with needs_extra("excel"):
+        import fastexcel  # noqa: F401
+    header = {"header_row": options.skip_rows} if options.skip_rows else None
+    sheet = pl.read_excel(path, infer_schema_length=None, read_options=header)
+    exact = replace(options, separator=",", decimal_comma=False, skip_rows=None, quotes=True)
+    return scan_text(path, wanted, exact, sheet.write_csv().encode())
+
+
+def scan_text(
+    path: Path, wanted: Wanted, options: CsvOptions, content: bytes | None = None
+) -> pl.LazyFrame:
+    source, head = _open(path if content is None else content, options.encoding)
+    quote = '"' if options.quotes else None
     if not any(line.strip() for line in head):
         raise ValueError("the file is empty")
     start = _header_line(head, wanted) if options.skip_rows is None else options.skip_rows
@@ -63,7 +80,7 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
         has_header=False,
         skip_lines=start + reader.line_num,
         separator=separator,
-        eol_char="\r" if head[0].endswith("\r") else "\n",
+        quote_char=quote,
         schema={str(at): pl.String for at in range(len(header) + 1)},
         missing_columns="insert",
         extra_columns="ignore",
@@ -76,11 +93,15 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
         text = text.str.strip_chars('"')
     rows = cells.select(text.replace("", None))
     rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
-    ends = [
-        *head[start + reader.line_num :][:_EDGE_LINES],
-        *tail.strip().splitlines()[-_EDGE_LINES:],
-    ]
-    rows = _without_total_rows(rows, list(csv.reader(ends, delimiter=separator)), options.total_row)
+    # A spreadsheet's total would count every row twice, but "Total" can be a key too.
+    dialect = Dialect(separator, quote, start + reader.line_num, len(header))
+    if totals := check_lines(source, dialect, find_totals=options.total_row != "keep"):
+        label, line = next(iter(totals.items()))
+        if options.total_row is None:
+            raise ValueError(
+                f"{label!r} on line {line} looks like a sum; set --total-row drop or keep"
+            )
+        rows = rows.filter(~pl.any_horizontal(pl.all().is_in(list(totals)).fill_null(False)))
 
     columns = {name: pl.col(str(at)) for name, at in positions.items()}
     numbers = {name: text for name, text in columns.items() if wanted.is_number(name)}
@@ -96,41 +117,31 @@ def scan_text(path: Path, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     advice = "quote the cells that hold the separator, or set --separator"
     overflow = f"{path}: a row has more cells than the header, such as '" + spare + f"'; {advice}"
     is_whole = fail_if(spare.is_not_null(), overflow, pl.lit(0.0)) == 0
-    return rows.filter(is_whole).select(**columns)
+    rows = rows.filter(is_whole).select(**columns)
+    is_small = isinstance(source, bytes) and len(source) < _SMALL_BYTES
+    return collect(rows, height=0).lazy() if is_small else rows
 
 
-def _open(path: Path, encoding: str) -> tuple[Path | bytes, list[str], str]:
-    """What Polars can scan, which must be UTF-8, with its first lines and its end."""
+def _open(source: Path | bytes, encoding: str) -> tuple[Path | bytes, list[str]]:
+    """What Polars can scan, which must be UTF-8, with its first lines."""
     try:
-        source: Path | bytes = path
-        if path.suffix.lower() == ".gz":
-            source = gzip.decompress(path.read_bytes()).decode(encoding).encode()
-        elif codecs.lookup(encoding).name != "utf-8" or not path.is_file():
-            source = path.read_bytes().decode(encoding).encode()
-        with path.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
-            stream.seek(max(stream.seek(0, io.SEEK_END) - _TAIL_BYTES, 0))
-            tail = stream.read().decode(errors="replace")
-            stream.seek(0)
-            with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
-                return source, list(islice(text, _HEAD_LINES)), tail
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        if isinstance(source, Path):
+            is_packed = source.suffix.lower() == ".gz"
+            if is_packed or not is_utf8 or source.stat().st_size < _SMALL_BYTES:
+                content = gzip.decompress(source.read_bytes()) if is_packed else source.read_bytes()
+                source = content.decode(encoding).encode()
+        stream = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
+            head = list(islice(text, _HEAD_LINES))
     except LookupError:
         raise ValueError(f"--encoding {encoding} is not a known encoding") from None
     except UnicodeError:
         advice = "set --encoding, such as cp1252 or utf-16, or end its name in .parquet or .arrow"
         raise ValueError(f"it is not {encoding} text; {advice}") from None
-
-
-def _without_total_rows(
-    rows: pl.LazyFrame, ends: list[list[str]], choice: str | None
-) -> pl.LazyFrame:
-    """A spreadsheet's total would count every row twice, but "Total" can be a key too."""
-    if choice == "drop":
-        return rows.filter(~pl.any_horizontal(pl.all().str.contains(_TOTAL).fill_null(False)))
-    labels = {cell.strip() for row in ends for cell in row if re.match(_TOTAL, cell.strip())}
-    for label in sorted(labels) if choice is None else ():
-        if rows.select(pl.any_horizontal(pl.all() == label).sum()).collect().item() == 1:
-            raise ValueError(f"its row {label!r} looks like a sum; set --total-row drop or keep")
-    return rows
+    if head and head[0].endswith("\r"):
+        source = (source.read_bytes() if isinstance(source, Path) else source).replace(b"\r", b"\n")
+    return source, head
 
 
 def _header_line(head: Sequence[str], wanted: Wanted) -> int:

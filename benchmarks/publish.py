@@ -16,6 +16,7 @@ CHARTED = {
     ("nmae", "10,000 groups, 0% nulls"): "One grouped NMAE",
     ("report", "memory, plain"): "Report table, from memory",
     ("report", "Parquet, plain"): "Report table, from Parquet",
+    ("backtest", "Polars"): "A backtest",
     ("series", "plain"): "100,000 series",
     ("history", "integer times"): "MASE with history",
     ("summaries", "365 summaries of 100,000,000 rows"): "A year from summaries",
@@ -25,10 +26,15 @@ CHARTED = {
 
 
 def tables(figures: pl.DataFrame) -> str:
-    largest, *smaller = figures["rows"].unique().sort(descending=True)
+    """A table for each suite of the run, with a column for each smaller size that it had."""
+    largest = figures["rows"].max()
     records = {(r["suite"], r["job"], r["rows"]): r for r in figures.iter_rows(named=True)}
     text = ""
     for suite, function in SUITES.items():
+        sizes = figures.filter(suite=suite)["rows"].unique().sort(descending=True)
+        if largest not in sizes:
+            continue
+        smaller = sizes[1:]
         text += f"\n### {suite}\n\n{function.__doc__}\n\n| Job | ms | MB | Peers |"
         text += "".join(f" At {rows:,} rows |" for rows in smaller)
         text += "\n|---|--:|--:|---|" + "---|" * len(smaller) + "\n"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 
 import polars as pl
 
@@ -27,6 +28,7 @@ from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import Trace, by_name, narrowed, placeholder_scope, score
 from polars_nmae.core.statistics import Extreme, PerRow, Statistic, Sum
 
+_SHAPE_NEEDS_SCHEMA = "schema" in signature(pl.all().meta.is_scalar).parameters  # not in Polars 2.0
 _ELEMENT = "element"
 _Typed = list[tuple[pl.Expr, pl.DataType]]
 
@@ -123,9 +125,10 @@ def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:
     for values in inputs.values():
         # Polars wants dtypes to tell the shape of some expressions; numbers do for nearly all.
         schema = dict.fromkeys(values.meta.root_names(), pl.Float64())
+        typed = {"schema": schema} if _SHAPE_NEEDS_SCHEMA else {}
         with suppress(pl.exceptions.PolarsError):
-            if not values.meta.is_scalar(schema=schema):
-                keep_length &= values.meta.is_length_preserving(schema=schema)
+            if not values.meta.is_scalar(**typed):
+                keep_length &= values.meta.is_length_preserving(**typed)
                 columns.append(values)
     if len(columns) < 2 or keep_length:
         return value

@@ -169,7 +169,7 @@ def summarize(
     """Write a summary of the rows, to be scored later with others."""
     with opened(files, scoring, sources, Grouping(), csv, output=path, has_units=False) as job:
         # The time is kept as a key, since later tests need it.
-        by = list(dict.fromkeys([*scoring.by, *filter(None, [scoring.time])]))
+        by = [key for key in dict.fromkeys([*scoring.by, scoring.time]) if key is not None]
         summary = pn.summarize(
             job.data,
             job.actual or "",

@@ -92,7 +92,7 @@ def opened(
         for sql in filter(None, [scoring.where, *conditions])
         for n in condition(sql).meta.root_names()
     ]
-    times = list(filter(None, [scoring.time, sources.cutoff]))
+    times = [name for name in (scoring.time, sources.cutoff) if name is not None]
     keys = [*scoring.by, *grouping.cluster, *grouping.sum_to, *grouping.average_over]
     keys += [*sources.series, *times, *tested]
     metrics, preds = scoring.metrics(), scoring.pred
@@ -125,7 +125,7 @@ def opened(
                 truth = typed(truth.rename({t: o for o, t in on.items()}), [*on, *tested])
             rows, preds = _aligned(forecasts, truth, list(on), preds, sources)
         else:
-            is_unsettled = has_units and not (scoring.time or grouping.cluster)
+            is_unsettled = has_units and scoring.time is None and not grouping.cluster
             rows = typed(read(names, replace(wanted, dates=is_unsettled)), tested)
         if scoring.where:
             rows = rows.filter(condition(scoring.where))

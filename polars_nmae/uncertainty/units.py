@@ -30,7 +30,7 @@ class Units:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.cluster, *filter(None, (self.time, self.block))]
+        return [*self.cluster, *(key for key in (self.time, self.block) if key is not None)]
 
     @property
     def are_rows(self) -> bool:
@@ -71,7 +71,8 @@ def choose_units(
         if series and (not groups or set(series) <= set(groups)):
             keys = series
         dates += sum_to
-    time = time or next(filter(is_date, dates), None)
+    if time is None:
+        time = next(filter(is_date, dates), None)
     if time is None and cluster is None and (not sum_to or history_time in sum_to):
         time = history_time
     if keys or time is not None or cluster is not None:

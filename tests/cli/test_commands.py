@@ -138,3 +138,24 @@ def test_output_to_stdout_is_appended(run):  # noqa: F811
         f"echo kept > log.txt; {command} --output /dev/stdout >> log.txt", shell=True, check=True
     )
     assert Path("log.txt").read_text().startswith("kept\npred,")
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_time_column_without_a_name(run, tmp_path, kind):  # noqa: F811
+    day = pl.date(2024, 1, 1) + pl.duration(days=pl.col("y") // 2)
+    frame = pl.DataFrame({"y": range(400)}).with_columns(p=pl.col("y") + pl.col("y").sin(), day=day)
+    frame.write_parquet("named.parquet")
+    getattr(frame.rename({"day": ""}), f"write_{kind}")(f"in.{kind}")
+    score = ["--actual=y", "--pred=p", "--metric=mae"]
+    named = run("evaluate", "named.parquet", *score, "--ci=0.95", "--time=day")
+    assert named[0] == 0
+    assert run("evaluate", f"in.{kind}", *score, "--ci=0.95", "--time", "") == named
+    assert run("report", f"in.{kind}", *score, "--time", "", "--output=r.html")[0] == 0
+    assert "mae over time" in (tmp_path / "r.html").read_text().lower()
+
+
+def test_no_rows_give_no_times(run, tmp_path):  # noqa: F811
+    (tmp_path / "in.csv").write_text("day,y,p\n")
+    score = ["evaluate", "in.csv", "--actual=y", "--pred=p", "--ci=0.95", "--time=day"]
+    status, _, complaint = run(*score, "--fail-above=mae=1")
+    assert (status, complaint.startswith("FAILED")) == (1, True)

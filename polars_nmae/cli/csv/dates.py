@@ -15,6 +15,8 @@ _OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)$"
 def parse_times(texts: pl.Series, time_format: str | None) -> pl.Series:
     """Dates if every value reads as one in exactly one way, or else numbers."""
     distinct = texts.drop_nulls().unique(maintain_order=True)
+    if distinct.is_empty():
+        return texts.cast(pl.Int64)
     spellings = [day + clock for day in _DAYS for clock in _CLOCKS] + _ZONED
     readings: dict[str, pl.Series] = {}
     for spelling in [time_format] if time_format else spellings:

@@ -98,6 +98,7 @@ def test_named_missing_values_and_keys_that_might_not_match(run, table):  # noqa
     assert "--missing" in run("evaluate", "in.csv", *score)[2]
     assert table("evaluate", "in.csv", *score, "--missing=-", "--missing=ND")["n"].item() == 1
     pl.DataFrame({"k": [1.0], "y": 1, "p": 2}).write_parquet("in.parquet")
+    score += ["--missing=-", "--missing=ND"]
     assert "equal keys might not match" in run("evaluate", "in.csv", "in.parquet", *score)[2]
 
 

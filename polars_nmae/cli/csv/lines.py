@@ -24,15 +24,17 @@ def check_lines(source: Path | bytes, dialect: Dialect, *, find_totals: bool) ->
     """Raise for a line with other cells than the header. Gives each label of a total, with its line."""
     line, separator = pl.col("line"), dialect.separator
     marks = line.str.count_matches(separator, literal=True)
-    has_total = line.str.contains_any(
-        ["total", "sum", "gesamt", "ergebnis"], ascii_case_insensitive=True
-    )
+    has_total = line.str.contains("(?i-u)total|sum|gesamt|ergebnis")
     lines = pl.scan_lines(source, glob=False).with_row_index("number", 1).slice(dialect.first_line)
+    # One quick pass spares most files the slower ones.
+    signs = lines.select(
+        quotes=line.str.contains('"', literal=True).any(),
+        uneven=(marks != dialect.width - 1).any(),
+        totals=has_total.any(),
+    )
+    has_quotes, is_uneven, has_totals = signs.collect().row(0)
     lines = lines.with_columns(marks=marks, is_odd=pl.lit(False), is_inside=pl.lit(False))
-    if (
-        dialect.quote
-        and not lines.filter(line.str.contains('"', literal=True)).head(1).collect().is_empty()
-    ):
+    if dialect.quote and has_quotes:
         is_odd = line.str.count_matches('"', literal=True) % 2 == 1
         lines = lines.with_columns(is_odd=is_odd, is_inside=is_odd.cum_sum() % 2 == 1)
     is_wide = pl.col("marks") >= dialect.width - 1
@@ -49,10 +51,7 @@ def check_lines(source: Path | bytes, dialect: Dialect, *, find_totals: bool) ->
     faults = lines.with_columns(cells=cells, swallows=swallows).filter(
         pl.col("swallows") | is_ragged
     )
-    totals = lines.select("number", "line", above=line.shift()).filter(
-        has_total if find_totals else False
-    )
-    for fault in faults.head(1).collect().iter_rows(named=True):
+    for fault in faults.head(1 if has_quotes or is_uneven else 0).collect().iter_rows(named=True):
         if fault["swallows"]:
             raise ValueError(
                 f"line {fault['number']} opens a quote that runs over the next rows; close it, "
@@ -63,6 +62,9 @@ def check_lines(source: Path | bytes, dialect: Dialect, *, find_totals: bool) ->
             f"cells than the header ({fault['cells']}, not {dialect.width}); quote the cells that "
             "hold the separator, or set --separator"
         )
+    if not (find_totals and has_totals):
+        return {}
+    totals = lines.select("number", "line", above=line.shift()).filter(has_total)
     edge = re.escape(separator).replace("\\\t", "\t")
     may_be_label = line.str.contains(f'(?i)(^|{edge}|[" ])({_TOTAL}|ergebnis)["\\s]*($|{edge})')
     return _total_labels(totals.filter(may_be_label).collect(), separator)

@@ -59,6 +59,7 @@ def chart(figures: pl.DataFrame) -> alt.LayerChart:
         {"label": f"{name}: {peer['peer']}", "ratio": peer["ratio"], "even": 1}
         for (suite, job), name in CHARTED.items()
         for peer in largest.filter(suite=suite, job=job)["peers"].item()
+        if peer["peer"] != "bare sums"  # a floor, not a way to do the job
     ]
     base = alt.Chart(pl.DataFrame(rows), width=380).encode(
         y=alt.Y("label:N", sort=None, title=None, axis=alt.Axis(labelLimit=320))

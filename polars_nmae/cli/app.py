@@ -12,14 +12,16 @@ from cyclopts import Parameter
 
 import polars_nmae as pn
 from polars_nmae.cli import gates, output
+from polars_nmae.cli.conditions import condition
 from polars_nmae.cli.csv import CsvOptions
 from polars_nmae.cli.files import typed_keys
-from polars_nmae.cli.jobs import Job, condition, opened
+from polars_nmae.cli.jobs import Job, opened
 from polars_nmae.cli.options import Grouping, Scoring, Sources, Table
 from polars_nmae.core.errors import plain_errors, require, require_fraction
 from polars_nmae.inputs import collect
 
 GATE_FAILED, BAD_INPUT = 1, 2
+_MAX_MISSING = 0.05
 
 app = cyclopts.App(
     name="polars-nmae",
@@ -151,7 +153,8 @@ def change(
         run = partial(pn.change, **job.arguments(), **own, subtotals=table.subtotals)
         changes = _table(run(), table)
         judged, worse = _if_worse(changes, run, job, fail_if_worse, "before")
-        verdict = _judged(job.where(condition(after)), judged, table, job.metric, worse)
+        earlier, later = job.where(condition(before)), job.where(condition(after))
+        verdict = _judged(later, judged, table, job.metric, worse, earlier=earlier)
     return _finish(changes, None, table, verdict)
 
 
@@ -215,7 +218,7 @@ def report(
 def _table(result: pl.DataFrame | pl.LazyFrame, table: Table) -> pl.DataFrame:
     """The options are checked before the rows are read."""
     output.choose_format(table.format, table.path)
-    require_fraction("--max-missing", table.max_missing, closed=True)
+    require_fraction("--max-missing", table.max_missing or 0, closed=True)
     gates.require_columns(_limits(table), result.collect_schema())
     return result if isinstance(result, pl.DataFrame) else collect(result)
 
@@ -252,21 +255,29 @@ def _judged(
     common_rows: bool = False,
     plain: pl.DataFrame | None = None,
     is_paired: bool = False,
+    earlier: Job | None = None,
 ) -> tuple[bool, list[str]]:
     """`plain` is the table of `evaluate`, if that is at hand."""
     limits = _limits(table)
-    if not limits and not further:
+    if not limits and not further and table.max_missing is None:
         return True, []
     gated = [] if plain is None else [limit.column for limit in limits]
-    if plain is None or job.grouping.sum_to:
-        arguments = job.arguments(has_units=False)
-        arguments.update(sum_to=None, common_rows=common_rows)
-        plain = collect(pn.evaluate(**arguments, metrics=metrics, subtotals=table.subtotals).lazy())
-    covered = gates.coverage(job, plain, gated, table.subtotals)
+
+    def coverage(job: Job, plain: pl.DataFrame | None = None) -> pl.DataFrame:
+        if plain is None or job.grouping.sum_to:
+            arguments = job.arguments(has_units=False)
+            arguments.update(sum_to=None, common_rows=common_rows, subtotals=table.subtotals)
+            plain = collect(pn.evaluate(**arguments, metrics=metrics).lazy())
+        return gates.coverage(job, plain, gated, table.subtotals)
+
+    covered = coverage(job, plain)
     if is_paired:
         covered = covered.filter(pl.col("pred").is_in(scores["pred"].implode()) | scores.is_empty())
         covered = covered if job.grouping.sum_to else gates.on_shared_rows(covered, scores)
-    return gates.judge(scores, covered, [*limits, *further], table.min_rows, table.max_missing)
+    allowed = _MAX_MISSING if table.max_missing is None else table.max_missing
+    passed, lines = gates.judge(scores, covered, [*limits, *further], table.min_rows, allowed)
+    gaps = gates.earlier_gaps(coverage(earlier), table.min_rows, allowed) if earlier else []
+    return passed and not gaps, [*lines, *gaps]
 
 
 def _finish(
@@ -297,6 +308,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _one_line(error: BaseException) -> str:
     """In the command's own terms, where the library names its arguments."""
     cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    if cause.startswith("cannot compare 'date/datetime/time' to a string"):
+        cause = "a condition compares a date with text; write the date as DATE '2024-02-20'"
     cause = cause.replace("cluster=[]", "--independent-rows").replace(
         "common_rows=True", "--common-rows"
     )

@@ -142,22 +142,38 @@ def judge(
     names, exempt, faults = _names(table), [], []
     rows = _joined(table, covered, names, "full")
     for row in rows.iter_rows(named=True):
-        segment = ", ".join(
-            f"{name}={'null' if row[name] is None else row[name]}" for name in names
-        )
-        actuals, scored = row[_ACTUALS], row[_SCORED] or 0
-        segment += f" (n={scored})"
+        segment, actuals = _segment(row, names), row[_ACTUALS]
         if actuals is not None and actuals < max(min_rows, 1):
             reason = f"under {min_rows} rows" if actuals else "no actuals"
             exempt.append(f"exempt, {reason}: {segment}")
             continue
         found = [fault for gate in gates if (fault := gate.fault(row))]
-        if actuals and not found and actuals - scored > max_missing * actuals + 1e-9:
-            found.append(f"{actuals - scored:,} of {actuals:,} rows with an actual went unscored")
-        faults += [f"FAILED: {segment}: {fault}" for fault in found]
+        faults += [f"FAILED: {segment}: {fault}" for fault in found or _gap(row, max_missing)]
     if len(exempt) == rows.height:
         faults.append("FAILED: no segment could be judged")
     return not faults, [*exempt, *faults]
+
+
+def earlier_gaps(covered: pl.DataFrame, min_rows: int, max_missing: float) -> list[str]:
+    """A period that is the yardstick of another must have been scored as fully."""
+    rows = covered.filter(pl.col(_ACTUALS) >= min_rows).iter_rows(named=True)
+    return [
+        f"FAILED: {_segment(row, _names(covered))}: in the earlier period, {gap}"
+        for row in rows
+        for gap in _gap(row, max_missing)
+    ]
+
+
+def _gap(row: dict[str, Any], max_missing: float) -> list[str]:
+    actuals = row[_ACTUALS] or 0
+    unscored = actuals - (row[_SCORED] or 0)
+    is_wide = unscored > max_missing * actuals + 1e-9
+    return [f"{unscored:,} of {actuals:,} rows with an actual went unscored"] if is_wide else []
+
+
+def _segment(row: dict[str, Any], names: Sequence[str]) -> str:
+    keys = ", ".join(f"{name}={'null' if row[name] is None else row[name]}" for name in names)
+    return f"{keys} (n={row[_SCORED] or 0})"
 
 
 def _names(table: pl.DataFrame) -> list[str]:

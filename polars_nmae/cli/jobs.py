@@ -10,13 +10,14 @@ from typing import Any
 import polars as pl
 
 import polars_nmae as pn
+from polars_nmae.cli.conditions import condition, require_true_order
 from polars_nmae.cli.csv import CsvOptions
 from polars_nmae.cli.files import as_data, is_summary, reading, typed_keys
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.metric_specs import parse_metric
 from polars_nmae.cli.options import Grouping, Scoring, Sources
 from polars_nmae.core.quantile_columns import quantile_columns
-from polars_nmae.inputs import collect, find_sources
+from polars_nmae.inputs import SCALES, collect, find_sources
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class Job:
 
     def where(self, condition: pl.Expr) -> "Job":
         if isinstance(self.data, pn.Summary):
-            return replace(self, data=self.data.filter(condition))
+            if not (part := self.data.filter(condition)).preds:
+                raise ValueError("no part of the summaries meets the condition")
+            return replace(self, data=part)
         return replace(self, data=self.data.scan(list(self.data.names)).frame.filter(condition))
 
 
@@ -81,23 +84,25 @@ def opened(
     found = [find_sources(f, store) if f else [] for f in (files, sources.actuals, sources.history)]
     names, actuals, history = found
     _require_other_file(output, [name for each in found for name in each])
+    tests = list(filter(None, [scoring.where, *conditions]))
     if any(is_summary(name, store) for name in names[:1]):
-        yield _of_summary(pn.read_summary(names, storage_options=store), scoring, sources, grouping)
+        summary = pn.read_summary(names, storage_options=store)
+        if tests and summary.keys:
+            require_true_order(summary.evaluate().lazy(), tests)
+        yield _of_summary(summary, scoring, sources, grouping)
         return
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
 
-    tested = [
-        n
-        for sql in filter(None, [scoring.where, *conditions])
-        for n in condition(sql).meta.root_names()
-    ]
+    tested = [name for sql in tests for name in condition(sql).meta.root_names()]
     times = [name for name in (scoring.time, sources.cutoff) if name is not None]
     keys = [*scoring.by, *grouping.cluster, *grouping.sum_to, *grouping.average_over]
     keys += [*sources.series, *times, *tested]
     metrics, preds = scoring.metrics(), scoring.pred
     weight, others = [scoring.weight] if scoring.weight else [], [baseline] if baseline else []
     wanted = Wanted.of(scoring.actual, [*preds, *others], weight, keys, metrics)
+    if history:
+        wanted = replace(wanted, required=[name for name in wanted.required if name not in SCALES])
 
     with ExitStack() as stack, _progress(names):
 
@@ -127,6 +132,7 @@ def opened(
         else:
             is_unsettled = has_units and scoring.time is None and not grouping.cluster
             rows = typed(read(names, replace(wanted, dates=is_unsettled)), tested)
+        require_true_order(rows, tests)
         if scoring.where:
             rows = rows.filter(condition(scoring.where))
 
@@ -147,13 +153,6 @@ def opened(
             )
         data = as_data(rows, [] if scoring.where or sources.on else names)
         yield Job(data, scoring.actual, preds, list(metrics), scoring, grouping, past)
-
-
-def condition(sql: str) -> pl.Expr:
-    try:
-        return pl.sql_expr(sql)
-    except pl.exceptions.PolarsError as error:
-        raise ValueError(f"cannot read the SQL condition {sql!r}: {error}") from None
 
 
 def _aligned(

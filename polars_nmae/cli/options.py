@@ -93,5 +93,5 @@ class Table:
     """The same for a value below a limit."""
     min_rows: int = 0
     """Exempt from the gates the segments that have fewer rows with an actual than this."""
-    max_missing: float = 0.05
-    """A gate fails a segment if more than this share of its rows with an actual went unscored."""
+    max_missing: float | None = None
+    """Exit with 1 if over this share of a segment's actuals went unscored; 0.05 under any gate."""

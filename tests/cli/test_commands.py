@@ -68,6 +68,9 @@ def test_a_long_log_with_actuals_and_a_history_in_other_files(table):
         table("evaluate", "log.csv", "--pred=value", "--model=model", *shared), expected
     )
     assert_frame_equal(table("evaluate", "wide.csv", "--pred=p", "--pred=q", *shared), expected)
+    test.write_csv("joined.csv")
+    joined = table("evaluate", "joined.csv", "--pred=p", "--pred=q", shared[0], *shared[4:])
+    assert_frame_equal(joined, expected)
 
 
 def test_an_object_store(run, table, store, bucket):  # noqa: F811

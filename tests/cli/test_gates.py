@@ -120,3 +120,39 @@ def test_what_cannot_be_compared_does_not_pass(verdict):
     )
     one_day = rows.filter(day=0).with_columns(pl.col("p") * 9)
     assert "too little to test" in verdict(one_day, *COMMANDS["compare"], *WORSE)[1]
+
+
+def test_max_missing_is_a_gate_by_itself(verdict):
+    gaps = ROWS.with_columns(p=pl.when(pl.col("day") > 0).then("p"))
+    assert verdict(gaps, "evaluate", *GATE[:2], "--max-missing=0.01")[0] == 1
+    assert verdict(gaps, "evaluate", *GATE[:2], "--max-missing=0.2")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("gap", "words"), [(0, "in the earlier period, 100 of 500"), (9, "100 of 500")]
+)
+def test_both_periods_must_be_scored(verdict, gap, words):
+    gaps = ROWS.with_columns(p=pl.when(pl.col("day") != gap).then("p"))
+    options = ["--before=day < 5", "--after=day >= 5", "--time=day", "--fail-if-worse=0.02"]
+    code, err = verdict(gaps, "change", *GATE[:2], *options)
+    assert (code, err.count("FAILED"), words in err) == (1, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "where", "code"),
+    [
+        (["19/02/2024", "01/03/2024"], "k >= '2024-02-20'", 2),
+        (["2024-2-19", "2024-10-1"], "'2024-2-19' <= \"k\"", 2),
+        (["NA", "10"], "k BETWEEN '2' AND '99'", 2),
+        (["NA", "10"], "TRY_CAST(k AS DOUBLE) >= 2", 1),
+        (["007", "010"], "k <> '007' AND p > 0", 1),
+        (["2024-02-19", "2024-03-01"], "k >= '2024-02-20'", 1),
+        (["a", "b"], "k > 'a'", 1),
+    ],
+)
+def test_text_is_ordered_only_where_that_is_its_true_order(run, verdict, keys, where, code):  # noqa: F811
+    rows = pl.DataFrame({"k": keys, "y": 0, "p": [0.5, 9]})
+    found, err = verdict(rows, "evaluate", *GATE, f"--where={where}")
+    assert (found, "by its letters" in err) == (code, code == 2)
+    run("summarize", "in.parquet", *GATE[:2], "--by=k", "--by=p", "--output=s.parquet")
+    assert run("evaluate", "s.parquet", GATE[2], f"--where={where}")[0] == code

@@ -85,16 +85,17 @@ def opened(
     names, actuals, history = found
     _require_other_file(output, [name for each in found for name in each])
     tests = list(filter(None, [scoring.where, *conditions]))
+    tested = [name for sql in tests for name in condition(sql).meta.root_names()]
     if any(is_summary(name, store) for name in names[:1]):
         summary = pn.read_summary(names, storage_options=store)
         if tests and summary.keys:
-            require_true_order(summary.evaluate().lazy(), tests)
+            values = summary.evaluate(by=[key for key in summary.keys if key in tested])
+            require_true_order(values.lazy(), tests)
         yield _of_summary(summary, scoring, sources, grouping)
         return
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
 
-    tested = [name for sql in tests for name in condition(sql).meta.root_names()]
     times = [name for name in (scoring.time, sources.cutoff) if name is not None]
     keys = [*scoring.by, *grouping.cluster, *grouping.sum_to, *grouping.average_over]
     keys += [*sources.series, *times, *tested]

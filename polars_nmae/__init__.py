@@ -1,5 +1,9 @@
 """Error metrics for Polars. Importing this package registers `Expr.metrics` and `Series.metrics`."""
 
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from polars_nmae.analyses import change, compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
@@ -54,6 +58,16 @@ from polars_nmae.namespace import MetricsNamespace, SeriesMetrics, actual
 from polars_nmae.reporting import Report, report
 from polars_nmae.scorers import scorer
 from polars_nmae.summaries import Summary, merge, read_summary, summarize
+
+if TYPE_CHECKING:
+    from polars_nmae import plot as plot
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name == "plot":  # it loads Altair
+            return import_module("polars_nmae.plot")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = "0.1.0"
 

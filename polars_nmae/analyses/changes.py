@@ -116,12 +116,12 @@ def change(
     for period, column in zip(_PERIODS, (_BEFORE, _AFTER), strict=True):
         if (dtype := bound.source.schema[column]) != pl.Boolean:
             raise TypeError(f"{period} must be a condition that is true or false, not {dtype}")
-    return bound.result(partial(_change_table, ci=ci))
+    return bound.result(partial(change_table, before=pl.col(_BEFORE), after=pl.col(_AFTER), ci=ci))
 
 
-def _change_table(bound: Bound, ci: float) -> pl.LazyFrame:
+def change_table(bound: Bound, before: pl.Expr, after: pl.Expr, ci: float) -> pl.LazyFrame:
     [metric], segments = bound.metrics.values(), bound.segments
-    before, after = (pl.col(column).fill_null(False) for column in (_BEFORE, _AFTER))
+    before, after = before.fill_null(False), after.fill_null(False).alias(_AFTER)
     message = "some rows are in both periods; make before= and after= exclude each other"
     is_in_one = fail_if(before & after, message, (before | after).cast(pl.Float64)) == 1
     source = bound.source.filter(is_in_one).with_columns(after)

@@ -39,6 +39,8 @@ class Findings:
     """The statistics in which rounding residue would pass for a value."""
     denominator: str | None = None
     """The sum that the score is a ratio to, where that is not the total weight."""
+    volume: str | None = None
+    """Where that sum's terms can cancel, the sum of their absolute values."""
     held: set[str] = field(default_factory=set)
     """The statistics that intervals take as known."""
     null_when_empty: bool = False
@@ -177,6 +179,7 @@ class Rows:
         self.findings.tested_for_zero.add(volume.name)
         size, is_zero = self.take(denominator).abs(), self.take(volume) == 0
         if signed:
+            self.findings.volume = volume.name
             # As a difference, two infinities give NaN and so do not pass for zero.
             is_zero |= size - ROUNDING_NOISE * self.take(volume) <= 0
         return self.undefined_if(is_zero & total.is_finite(), total / size)

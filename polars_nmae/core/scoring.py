@@ -15,6 +15,8 @@ from polars_nmae.core.statistics import Count, Statistic, scored_count, total_we
 
 Step: TypeAlias = dict[str, pl.Expr]
 """Columns to add to a table, all at once."""
+NET_SHARE = 0.5
+"""A sum mostly cancels if it is under this share of the sum of its terms' absolute values."""
 
 
 def inputs_suffix(metric: Metric) -> str:
@@ -99,6 +101,13 @@ class Trace:
         """What the score is a ratio to: a sum such as that of the actuals, or the total weight."""
         named = (s for s in self.drivers if s.name == self.findings.denominator)
         return next(named, total_weight(self.scope))
+
+    @property
+    def mostly_cancels(self) -> pl.Expr:
+        """Whether the denominator is small beside its terms, because they have both signs."""
+        if self.findings.volume is None:
+            return pl.lit(False)
+        return self.denominator.column.abs() < NET_SHARE * pl.col(self.findings.volume)
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def _picked(source: Source, pred: Columns | None, baseline: Input | None) -> tup
 
 def _require_stored(source: Source, metrics: Mapping[str, Metric], labels: Sequence[str]) -> None:
     for label, metric in metrics.items():
-        if not source.trace(metric).statistics.keys() <= source.schema.keys():
+        if not source.can_score(metric):
             raise ValueError(
                 f"this summary has an {unknown('metric', label or metric.label, labels)}"
             )

@@ -59,6 +59,12 @@ class Bound:
     def only(self, preds: Sequence[str]) -> "Bound":
         return replace(self, source=self.source.only(preds))
 
+    def scoring(self, metrics: Mapping[str, Metric]) -> "Bound":
+        return replace(self, metrics=metrics)
+
+    def with_columns(self, *columns: pl.Expr) -> "Bound":
+        return replace(self, source=self.source.with_columns(*columns))
+
     def paired(self, pairs: Mapping[str, tuple[str, str]]) -> "Bound":
         """Its predictions are then these pairs, each on the rows that its two share."""
         [metric] = self.metrics.values()

@@ -113,5 +113,9 @@ class CellSource(Source):
     def column(self, name: str) -> pl.Series:
         return self.collect(self.cells.select(name)).to_series()
 
+    def count(self) -> int:
+        each = self.collect(self.cells.group_by(PRED).agg(pl.sum(ALL_ROWS)))
+        return int(max(each[ALL_ROWS], default=0))
+
     def emptied(self) -> Self:
         return replace(self, cells=self.cells.clear())

@@ -158,6 +158,9 @@ class RowSource(Source):
     def column(self, name: str) -> pl.Series:
         return self.collect(self.rows.select(name)).to_series()
 
+    def count(self) -> int:
+        return int(self.collect(self.rows.select(pl.len())).item())
+
     def as_rows(self, purpose: str) -> Self:
         return self
 

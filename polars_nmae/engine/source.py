@@ -42,6 +42,10 @@ class Source(ABC):
     def trace(self, metric: Metric) -> Trace:
         """A trace that reads the columns which `statistics` gives."""
 
+    def can_score(self, metric: Metric) -> bool:
+        """Cells can only if they hold the metric's statistics."""
+        return self.has_rows or self.trace(metric).statistics.keys() <= self.schema.keys()
+
     def statistics(
         self, needs: Needs, segments: Segments, units: Sequence[str] = ()
     ) -> pl.LazyFrame:
@@ -80,6 +84,10 @@ class Source(ABC):
 
     @abstractmethod
     def column(self, name: str) -> pl.Series: ...
+
+    @abstractmethod
+    def count(self) -> int:
+        """The number of rows, whether they can be scored or not."""
 
     def as_rows(self, purpose: str) -> "RowSource":
         raise ValueError(f"{purpose} needs single rows, which a summary does not keep")

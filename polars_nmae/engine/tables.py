@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -12,9 +12,12 @@ from polars_nmae.core.scoring import Score, Trace, by_name
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.engine.segments import PRED, Segments
 from polars_nmae.engine.source import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Source
+from polars_nmae.inputs import collect
 
 if TYPE_CHECKING:
     from polars_nmae.uncertainty.dependent import UnitTotals
+
+_CELLS_PER_RUN = 1_000_000
 
 
 def score_table(
@@ -23,10 +26,11 @@ def score_table(
     """A sorted row per segment and prediction. With `units`, the data is read here and now."""
     if not units:
         return with_scores(source.statistics(partial(needs, scores), segments), source, scores)
-    totals = unit_totals(source, segments, scores, units)
-    spreads = [score.from_units(source.trace(score.metric), totals) for score in scores]
-    table = totals.segments.lazy().with_columns(**{k: v for s in spreads for k, v in s.items()})
-    return with_scores(table, source, scores)
+    parts = []
+    for totals in unit_totals(source, segments, scores, units):
+        spreads = [score.from_units(source.trace(score.metric), totals) for score in scores]
+        parts.append(totals.segments.with_columns(**{k: v for s in spreads for k, v in s.items()}))
+    return with_scores(pl.concat(parts).lazy(), source, scores)
 
 
 def needs(scores: Sequence[Score], trace: Callable[[Metric], Trace]) -> Iterator[Statistic]:
@@ -42,7 +46,8 @@ def with_scores(table: pl.LazyFrame, source: Source, scores: Sequence[Score]) ->
 
 def unit_totals(
     source: Source, segments: Segments, scores: Sequence[Score], units: Sequence[str]
-) -> "UnitTotals":
+) -> Iterator["UnitTotals"]:
+    """The totals for one run of whole segments after another, which bounds the working memory."""
     from polars_nmae.uncertainty.dependent import UnitTotals
 
     def per_cell(trace: Callable[[Metric], Trace]) -> Iterator[Statistic]:
@@ -60,8 +65,21 @@ def unit_totals(
     wanted = by_name(per_cell(source.trace))
     merges = {name: pl.col(name).sum() for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)}
     merges |= {name: s.merge() for name, s in wanted.items() if s.mergeable and name in cells}
-    totals = UnitTotals(cells, segments.columns, PRED, merges)
+    apart = pl.DataFrame()
     if unmergeable:
-        apart = source.statistics(per_segment, segments).select(unmergeable)
-        totals.segments = totals.segments.hstack(source.collect(apart.head(totals.segments.height)))
-    return totals
+        apart = source.collect(source.statistics(per_segment, segments).select(unmergeable))
+    for part in _runs(cells, segments.columns):
+        totals = UnitTotals(part, segments.columns, PRED, merges)
+        height = totals.segments.height
+        totals.segments, apart = totals.segments.hstack(apart.head(height)), apart.slice(height)
+        yield totals
+
+
+def _runs(cells: pl.DataFrame, keys: Sequence[str]) -> list[pl.DataFrame]:
+    """Cut sorted cells after each segment in which a run's length is reached."""
+    if not keys or cells.height <= _CELLS_PER_RUN:
+        return [cells]
+    is_first = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
+    starts = collect(cells.lazy().select(is_first)).to_series().arg_true()
+    cuts = starts.filter((starts // _CELLS_PER_RUN).is_first_distinct())
+    return [cells[start:end] for start, end in pairwise(sorted({0, *cuts, cells.height}))]

@@ -1,17 +1,36 @@
 """The tables that a report presents, all from data that was bound and read once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses import comparison_table, evaluation_table, ranking_table, worst_table
+from polars_nmae.analyses import comparison_table, ranking_table
 from polars_nmae.core.metric import LossMetric, Metric
-from polars_nmae.engine import ALL_ROWS, GROUPING, Bound, key_column, level_label, users_name
-from polars_nmae.metrics import Bias
-from polars_nmae.reporting.binning import Distributions, distributions, periods
+from polars_nmae.core.rows import Rows
+from polars_nmae.engine import Bound, key_column, users_name
+from polars_nmae.metrics.normalizers import Normalized
+from polars_nmae.plot.axes import is_ordered
+from polars_nmae.reporting.bins import bins_of
+from polars_nmae.reporting.failures import Failures, search
+from polars_nmae.reporting.levels import Levels, levels_of, table_of, with_intervals
+from polars_nmae.reporting.shapes import Shapes, quantile_calibration, shapes
+from polars_nmae.reporting.timeline import Timeline, timeline
+from polars_nmae.reporting.unscored import Unscored, unscored
 
 MODELS_CHARTED = 4
+NET = "polars_nmae_net"
+_MOST_KEY_BINS = 60
+_MOST_SPLIT_VALUES = 1_000
+
+
+class _Net(Metric):
+    """The share of the actuals' absolute sum that is left when their signs count."""
+
+    carries_nan = True
+
+    def formula(self, rows: Rows) -> pl.Expr:
+        return rows.sum("actual", rows.actual).abs() / rows.sum("abs_actual", rows.actual.abs())
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,123 +40,144 @@ class Analysis:
     confidence: float
     lead: str
     """The label of the metric that ranks models and segments."""
-    ranking: list[str]
-    scores: pl.DataFrame
+    ranking: pl.DataFrame
+    totals: pl.DataFrame
+    """Without keys, and with an interval for each metric."""
+    levels: Levels
+    """With `NET` if a metric divides by the mean actual."""
+    chart_levels: Levels
+    """Each key, and the first two. A key with an order and many values is in bins."""
+    bins: dict[str, str]
+    """The width of the bins, in words, for each such key."""
+    unscored: dict[str, Unscored]
     comparison: pl.DataFrame | None
     baseline_comparison: pl.DataFrame | None
-    worst: pl.DataFrame | None
-    why_no_search: str | None
-    over_time: pl.DataFrame | None
-    period: str | None
-    distributions: Distributions | None
+    failures: Failures
+    against_baseline: Failures | None
+    timeline: Timeline | None
+    shapes: Shapes | None
+    quantiles: pl.DataFrame | None
 
     @property
     def keys(self) -> list[str]:
         return self.bound.segments.keys
 
     @property
-    def metrics(self) -> dict[str, Metric]:
-        return dict(self.bound.metrics)
+    def models(self) -> list[str]:
+        """The best first."""
+        return self.ranking["pred"].to_list()
+
+    @property
+    def best(self) -> str:
+        return self.models[0]
+
+    @property
+    def charted(self) -> list[str]:
+        return self.models[:MODELS_CHARTED]
 
     @property
     def cluster(self) -> list[str]:
         return [users_name(column) for column in self.bound.units.cluster]
 
     @property
-    def time(self) -> str | None:
-        return self.bound.units.time and users_name(self.bound.units.time)
-
-    @property
     def alpha(self) -> float:
         return 1 - self.confidence
 
     @property
-    def intervals(self) -> str:
-        return f"{100 * self.confidence:g}% intervals"
+    def percent(self) -> str:
+        return f"{100 * self.confidence:g}%"
 
     @property
-    def best(self) -> str:
-        return self.ranking[0]
+    def noun(self) -> str:
+        """For what is scored."""
+        return "sum" if self.bound.sum_to else "row"
 
-    @property
-    def has_winner(self) -> bool:
-        score = self.level().filter(pl.col("pred") == self.best)[self.lead]
-        return bool(score.is_finite().any())
+    def with_all_intervals(self) -> pl.DataFrame:
+        return table_of(self.bound.by(self.keys, list(self.levels)), self.confidence)
 
-    @property
-    def charted(self) -> list[str]:
-        return self.ranking[:MODELS_CHARTED]
 
-    def level(self, *keys: str) -> pl.DataFrame:
-        return self.scores.filter(pl.col(GROUPING) == level_label(keys))
+def by_model(table: pl.DataFrame | None) -> dict[str, dict[str, Any]]:
+    return {} if table is None else {row["pred"]: row for row in table.iter_rows(named=True)}
+
+
+def divided_by_the_mean(bound: Bound) -> list[str]:
+    normalized = ((label, m) for label, m in bound.metrics.items() if isinstance(m, Normalized))
+    return [label for label, m in normalized if not m.inputs() and m.normalizer == "mean"]
 
 
 def analyse(bound: Bound, confidence: float) -> Analysis:
-    lead = next(label for label, metric in bound.metrics.items() if isinstance(metric, LossMetric))
-    bound = bound.in_memory()
-    source, keys, time = bound.source, bound.segments.keys, bound.units.time
-    collect, plain = (
-        source.collect,
-        replace(bound.by([]), sum_to=(), average_over=(), summed_history=None),
-    )
-    if not (rows := collect(plain.scores([]).select(pl.max(ALL_ROWS))).item()):
+    time, bound = bound.units.time, bound.in_memory().with_units(for_tests=False)
+    keys, collect = bound.segments.keys, bound.source.collect
+    if not (rows := bound.source.count()):
         raise ValueError("there are no rows to report on")
-    levels = [[], *([key] for key in keys), keys[:2], keys]
-    scores = collect(evaluation_table(bound.by(keys, levels), confidence))
-    overall = replace(bound.by([]), metrics={lead: bound.metrics[lead]}, baseline=None)
-    ranking = collect(ranking_table(overall, confidence))["pred"].to_list()
+    lead = next(label for label, metric in bound.metrics.items() if isinstance(metric, LossMetric))
+    leading = replace(bound.scoring({lead: bound.metrics[lead]}), baseline=None)
+    ranking = collect(ranking_table(replace(leading.by([]), baseline=bound.baseline), confidence))
+    models = ranking["pred"].to_list()
+    charted = leading.only(models[:MODELS_CHARTED])
 
     def against(name: str | None) -> pl.DataFrame | None:
-        if name is None or len(ranking) < 2:
+        if name is None or len(models) < 2:
             return None
-        return collect(comparison_table(replace(overall, baseline=name), confidence))
+        return collect(comparison_table(replace(leading.by([]), baseline=name), confidence))
 
-    searched = {users_name(column): column for column in (*bound.segments.finest, time) if column}
-    worst, why_no_search = _search(overall.only(ranking[:1]), list(searched.values()))
+    against_baseline = None
+    if bound.baseline is not None and len(models) > 1:
+        pair = [next(name for name in models if name != bound.baseline), bound.baseline]
+        paired = replace(leading.only(pair), baseline=bound.baseline)
+        against_baseline = search(paired, time, confidence)
 
-    charted = ranking[:MODELS_CHARTED]
-    over_time, period = None, None
-    if time is not None:
-        start, period = periods(source.column(time), users_name(time))
-        has_bias = source.has_rows or source.trace(Bias()).statistics.keys() <= source.schema.keys()
-        by_period = replace(
-            overall.only(charted).by(["period"]),
-            source=source.only(charted).with_columns(start.alias(key_column("period"))),
-            metrics={"score": bound.metrics[lead]} | ({"bias": Bias()} if has_bias else {}),
-        )
-        over_time = collect(evaluation_table(by_period, confidence))
+    sets = list(dict.fromkeys([(), *((key,) for key in keys), tuple(keys[:2]), tuple(keys)]))
+    net = {NET: _Net()} if divided_by_the_mean(bound) else {}
+    levels = levels_of(bound.scoring({**bound.metrics, **net}), sets)
+    levels = with_intervals(levels, leading, rows, confidence)
+    bins, chart_levels = _for_charts(levels, charted, rows, confidence)
+    values = {key: levels[key,].height // len(models) for key in keys}
+    splitting = [
+        key
+        for key in sorted(keys, key=lambda key: is_ordered(levels[key,][key].dtype))
+        if 1 < values[key] <= _MOST_SPLIT_VALUES
+    ]
+    totals = table_of(bound.by([]), confidence)
+    has_points = any(metric.needs_point for metric in bound.metrics.values())
+    has_shapes = has_points and bound.source.has_rows
     return Analysis(
         bound=bound,
         rows=rows,
         confidence=confidence,
         lead=lead,
         ranking=ranking,
-        scores=scores,
-        comparison=against(ranking[0]),
+        totals=totals,
+        levels=levels,
+        chart_levels=chart_levels,
+        bins=bins,
+        unscored=unscored(bound, totals),
+        comparison=against(models[0]),
         baseline_comparison=against(bound.baseline),
-        worst=worst,
-        why_no_search=why_no_search,
-        over_time=over_time,
-        period=period,
-        distributions=_distributions(bound.only(charted)) if source.has_rows else None,
+        timeline=timeline(charted, time, splitting, confidence, with_bias=has_points)
+        if time
+        else None,
+        shapes=shapes(charted.source.as_rows("a distribution")) if has_shapes else None,
+        quantiles=quantile_calibration(bound.only(charted.preds)),
+        failures=search(leading.only(models[:1]), time, confidence),
+        against_baseline=against_baseline,
     )
 
 
-def _distributions(bound: Bound) -> Distributions | None:
-    source = bound.source.as_rows("a distribution")
-    inputs = {name: source.complete_rows(name).inputs for name in bound.preds}
-    preds = {name: columns["pred"] for name, columns in inputs.items()}
-    return distributions(source.collect(source.rows), inputs[bound.preds[0]]["actual"], preds)
-
-
-def _search(best: Bound, over: Sequence[str]) -> tuple[pl.DataFrame | None, str | None]:
-    if not over:
-        return None, "No keys were given to search."
-    if not best.source.has_rows:
-        return None, "The search works on single rows, which a summary does not keep."
-    if best.sum_to or best.average_over:
-        return None, "The search works on single rows, and these scores are of sums or averages."
-    try:
-        return worst_table(best, over).collect(), None
-    except (ValueError, TypeError) as reason:
-        return None, f"No search was possible: {reason}."
+def _for_charts(
+    levels: Levels, bound: Bound, rows: int, confidence: float
+) -> tuple[dict[str, str], Levels]:
+    keys, widths = bound.segments.keys, {}
+    for key in keys:
+        values, column = levels[key,][key], key_column(key)
+        if is_ordered(values.dtype) and (bins := bins_of(values, _MOST_KEY_BINS)).width:
+            bound = bound.with_columns(bins.start(pl.col(column)).alias(column))
+            widths[key] = bins.width
+    found = {level: table for level, table in levels.items() if 0 < len(level) <= 2}
+    if binned := [level for level in found if widths.keys() & set(level)]:
+        found |= with_intervals(levels_of(bound, binned), bound, rows, confidence)
+    order = pl.col("pred").cast(pl.Enum(bound.preds), strict=False)
+    return widths, {
+        level: table.filter(order.is_not_null()).sort(order, maintain_order=True)
+        for level, table in found.items()
+    }

@@ -1,7 +1,7 @@
 """`report` and `Report`."""
 
 import html
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -13,31 +13,53 @@ from polars_nmae.engine import Metrics, Stored, bind, labelled_metrics
 from polars_nmae.extras import needs_extra
 from polars_nmae.inputs import Columns, History, PathLike, StorageOptions, atomic_write
 from polars_nmae.metrics import MAE
-from polars_nmae.reporting.analysis import analyse
 
 if TYPE_CHECKING:
     import altair as alt
 
+    from polars_nmae.reporting.analysis import Analysis
 
-@dataclass(frozen=True, eq=False, repr=False)
+
 class Report:
-    """The tables and charts of an error report. A notebook shows it inline."""
+    """The page of an error report, with its tables and charts. A notebook shows it inline.
 
-    scores: pl.DataFrame
-    """From `evaluate`: the total, each key, the first two keys, and all keys."""
-    comparison: pl.DataFrame | None
-    """From `compare`: each other model against the best one."""
-    baseline_comparison: pl.DataFrame | None
-    """From `compare`: each model against the baseline."""
-    worst: pl.DataFrame | None
-    """From `worst_segments`, for the best model."""
-    over_time: pl.DataFrame | None
-    """From `evaluate`, per period."""
-    best: str
-    """The model that `rank` puts first by the leading metric."""
-    charts: "dict[str, alt.TopLevelMixin]"
-    """The Altair charts, by their headings on the page."""
-    _page: str
+    Attributes
+    ----------
+    best : str
+        The model that `rank` puts first by the leading metric.
+    ranking : pl.DataFrame
+        From `rank`.
+    comparison, baseline_comparison : pl.DataFrame | None
+        From `compare`: each other model against the best one, and against the baseline.
+    worst : pl.DataFrame | None
+        From `worst_segments`, for the best model.
+    over_time : pl.DataFrame | None
+        From `evaluate`, per period.
+    change : pl.DataFrame | None
+        From `change`: the best model in the latest period against all those before.
+    charts : dict
+        The Altair charts, by their headings on the page.
+    """
+
+    def __init__(self, analysis: "Analysis", charts: "dict[str, alt.TopLevelMixin]", page: str):
+        timeline, worst = analysis.timeline, analysis.failures.table
+        self.best = analysis.best
+        self.ranking = analysis.ranking
+        self.comparison = analysis.comparison
+        self.baseline_comparison = analysis.baseline_comparison
+        self.worst = None if worst is None else worst.drop("in_words")
+        self.over_time = timeline and timeline.scores
+        self.change = timeline and timeline.change
+        self.charts = charts
+        self._analysis, self._page = analysis, page
+
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        """From `evaluate`: the total, each key, the first two keys, and all keys.
+
+        It has an interval for every score, which the page has not, and is made when first used.
+        """
+        return self._analysis.with_all_intervals()
 
     def to_html(self) -> str:
         """The page, with everything that it needs inside."""
@@ -51,7 +73,7 @@ class Report:
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and scripts apart from the notebook's.
         return (
-            f'<iframe srcdoc="{html.escape(self._page)}" sandbox="allow-scripts" '
+            f'<iframe srcdoc="{html.escape(self._page)}" sandbox="allow-scripts allow-downloads" '
             'title="Error report" style="width:100%;height:800px;border:0"></iframe>'
         )
 
@@ -97,8 +119,21 @@ def report(
         A prediction to measure the others' skill against.
     title
         The page's heading.
+
+    Returns
+    -------
+    A `Report`, which holds the page, its tables and its charts.
+
+    Examples
+    --------
+    >>> rows = {"shop": list("ab") * 20, "y": [10] * 40, "new": [9, 12] * 20, "old": [5, 18] * 20}
+    >>> report = pn.report(rows, "y", ["old", "new"], by="shop")
+    >>> report.best, "new is best" in report.to_html()
+    ('new', True)
     """
     with needs_extra("report"):
+        from polars_nmae.reporting.analysis import analyse
+        from polars_nmae.reporting.figures import figures
         from polars_nmae.reporting.page import render
 
     require_fraction("ci", ci)
@@ -122,14 +157,6 @@ def report(
         takes_only_date=True,
     )
     analysis = analyse(bound, ci)
-    page, charts = render(analysis, title)
-    return Report(
-        analysis.scores,
-        analysis.comparison,
-        analysis.baseline_comparison,
-        None if analysis.worst is None else analysis.worst.drop("in_words"),
-        analysis.over_time,
-        analysis.best,
-        charts,
-        page,
-    )
+    charts = figures(analysis)
+    by_heading = {f.heading: f.chart for section in charts.values() for f in section}
+    return Report(analysis, by_heading, render(analysis, charts, title))

@@ -87,7 +87,7 @@ class Estimate(Score):
             return [*steps, self._order_statistics(trace, ladder, linear.drivers[0].column)]
         if not self.units.columns:
             steps += spread_of_rows(trace, self.name, with_skew=self._is_skewed)
-        return [*steps, self._standard_error(), self._interval()]
+        return [*steps, self._standard_error(), self._interval(trace)]
 
     @property
     def _is_skewed(self) -> bool:
@@ -109,7 +109,7 @@ class Estimate(Score):
     def _needs_no_variance(self) -> pl.Expr:
         return pl.lit(self.metric.is_proportion)
 
-    def _interval(self) -> Step:
+    def _interval(self, trace: Trace) -> Step:
         score, error, critical = map(self.column, ("score", "error", "critical"))
         least, most = self.metric.bounds
         unseen_share = 1 - ((1 - self.confidence) / 2) ** (1 / self.column("units"))
@@ -119,6 +119,10 @@ class Estimate(Score):
             below, above = for_skew(score, error, critical, self.column("skew"))
             low = pl.min_horizontal(low, below.clip(least))
             high = pl.max_horizontal(high, above.clip(upper_bound=most))
+            # Fieller: a ratio has no upper bound if its denominator may be zero.
+            is_unbounded = trace.mostly_cancels & (error * critical >= score)
+            low = pl.when(is_unbounded).then(least).otherwise(low)
+            high = pl.when(is_unbounded).then(most).otherwise(high)
         # A score outside its metric's declared range has no place on the interval's scale.
         is_known = error.is_not_null() & score.is_between(least - 1e-9, most + 1e-9)
         return self._ends(is_known, low, high)

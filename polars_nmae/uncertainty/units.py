@@ -27,6 +27,8 @@ class Units:
     """Runs of rows, which replace the rows as units if their totals vary too much for chance."""
     is_assumed: bool = False
     """Whether the rows are the units only because nothing was named."""
+    has_few_times: bool = False
+    """Whether the times are known to be few enough to keep a cell for each."""
 
     @property
     def columns(self) -> list[str]:
@@ -92,9 +94,9 @@ def choose_units(
 
 def pooled_times(rows: pl.LazyFrame, units: Units) -> tuple[pl.LazyFrame, Units]:
     """Join consecutive times until there are few enough to keep a cell for each."""
-    if units.time is None or units.horizon is not None:
+    if units.time is None or units.horizon is not None or units.has_few_times:
         return rows, units
-    time = pl.col(units.time)
+    time, units = pl.col(units.time), replace(units, has_few_times=True)
     if collect(rows.select(time.to_physical().approx_n_unique())).item() <= MOST_TIMES:
         return rows, units
     times = collect(rows.select(time.to_physical().drop_nulls())).to_series().sort()

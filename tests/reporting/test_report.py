@@ -1,238 +1,53 @@
-"""The report: its tables, and its page in a real browser."""
+"""The report's tables, and each of its sentences against figures computed apart."""
 
 import datetime as dt
+import html
 import math
 import os
-import shutil
+import re
 import subprocess
 import sys
-from contextlib import contextmanager
 
+import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import counting_scan, sample
+from tests.reporting.data import FRAME
+from tests.support import SHARED, counting_scan, needs_shared
 
-FRAME = (
-    sample(3000)
-    .with_row_index("row")
-    .with_columns(
-        day=dt.date(2024, 1, 1) + pl.duration(days=pl.col("row") % 200),
-        p=pl.when(pl.col("g") == "b", pl.col("h") == 2).then(pl.col("p") + 9).otherwise("p"),
-        q=pl.when(pl.col("row") >= 30).then("q"),
-    )
-)
+RNG = np.random.default_rng(0)
+Y, ROW = pl.col("y"), pl.col("row")
 
 
-@pytest.fixture(scope="module")
-def show(tmp_path_factory):
-    program = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    if program is None and not os.environ.get("CI"):
-        pytest.skip("Chromium is not on the PATH")
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-    @contextmanager
-    def show(report, width=1280, html=None):
-        path = tmp_path_factory.mktemp("report") / "report.html"
-        report.write_html(path) if html is None else path.write_text(html)
-        page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
-        page.on("console", lambda m: trouble.append(m.text) if m.type == "error" else None)
-        page.on("pageerror", lambda error: trouble.append(str(error)))
-        page.on("request", lambda r: None if r.url == path.as_uri() else trouble.append(r.url))
-        page.goto(path.as_uri())
-        root = page if html is None else page.frame_locator("iframe")
-        expect(root.locator(".chart svg.marks")).to_have_count(len(report.charts))
-        yield page
-        page.close()
-        assert trouble == []
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=flags)
-        yield show
-        browser.close()
+def text_of(*arguments, **options):
+    page = pn.report(*arguments, **options).to_html().partition("<script")[0].partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
 
 
-@pytest.fixture(scope="module")
-def report():
-    return pn.report(
-        FRAME.lazy(), "y", ["q", "p"], by=["g", "h"], time="day", cluster="day", baseline="x"
-    )
+def mae(frame, pred):
+    return (frame[pred] - frame["y"]).abs().mean()
 
 
-def test_it_only_presents_the_three_tables(report):
-    preds, options = ["q", "p", "x"], {"cluster": "day"}
+def test_it_only_presents_the_analyses():
+    preds, options = ["q", "p", "x"], {"time": "day"}
+    report = pn.report(FRAME.lazy(), "y", preds[:2], by=["g", "h"], baseline="x", **options)
     assert report.best == "p"
-    assert_frame_equal(
-        report.scores,
-        pn.evaluate(FRAME, "y", preds, by=["g", "h"], subtotals="cube", ci=0.95, **options),
-    )
-    assert_frame_equal(report.comparison, pn.compare(FRAME, "y", preds, baseline="p", **options))
-    assert_frame_equal(
-        report.baseline_comparison, pn.compare(FRAME, "y", preds, baseline="x", **options)
-    )
-    assert_frame_equal(
-        report.worst, pn.worst_segments(FRAME, "y", "p", over=["g", "h", "day"], **options)
-    )
-
-
-def test_a_model_does_not_win_by_skipping_hard_rows():
-    frame = pl.DataFrame({"y": 0, "honest": [1] * 50 + [9] * 50, "picky": [2] * 50 + [None] * 50})
-    assert pn.report(frame, "y", ["picky", "honest"]).best == "honest"
-
-
-def test_the_page_says_what_it_cannot_test_and_what_it_divides_by():
-    close_rival = (pl.col("p") + (pl.col("row") % 2 - 0.5) / 100).alias("rival")
-    page = pn.report(
-        FRAME, "y", ["p", close_rival], pn.NMAE(normalizer=pl.col("x")), by="h", cluster="h"
-    ).to_html()
-    for text in [
-        "Single values of h cannot be tested",
-        "Here that is the mean of x.",
-        "not significantly",
-    ]:
-        assert text in page
-
-
-def test_the_heat_map_keeps_the_worst_values():
-    frame = FRAME.with_columns(k=pl.col("row") % 100).with_columns(
-        pl.col("p") + 50 * (pl.col("k") == 99)
-    )
-    chart = pn.report(frame, "y", "p", by=["k", "g"]).charts["mae by k (down) and g (across)"]
-    assert chart.data["score"].max() > 50
-
-
-def test_no_rows_is_an_error():
-    with pytest.raises(ValueError, match="no rows"):
-        pn.report(FRAME.clear(), "y", "p", by="g")
-
-
-def test_a_tie_is_not_called_a_win():
-    assert "p and twin tie" in pn.report(FRAME, "y", ["p", pl.col("p").alias("twin")]).to_html()
-
-
-@pytest.mark.parametrize("width", [1280, 390])
-def test_the_page(show, report, width):
-    with show(report, width) as page:
-        answers = page.locator(".answers").inner_text()
-        assert all(text in answers for text in ["p is best", "g = b and h = 2", "30 (1.0%)"])
-        assert "take day as the time" in page.locator("header").inner_text()
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        if width > 1000:
-            models = page.locator("#models").bounding_box()
-            assert models["y"] + models["height"] < 800
-        assert len(report.charts) == 7
-        for chart in page.locator(".chart").all():
-            assert chart.locator(".role-mark path").count() >= 3
-            assert chart.locator("svg").bounding_box()["width"] > 250
-
-
-def test_sorting_and_search(show, report):
-    with show(report) as page:
-        cells = page.locator("#segments tbody tr:visible td:nth-child(4)")
-        for descending in (True, False):
-            page.locator("#segments th", has_text="mae").first.click()
-            values = [float(cell.get_attribute("data-sort")) for cell in cells.all()]
-            assert len(values) == 36
-            assert values == sorted(values, reverse=descending)
-        page.fill("#search", "B q")
-        assert cells.count() == 4
-
-
-def test_a_notebook_shows_it_in_a_frame(show, report):
-    with show(
-        report, html=f"<meta charset=utf-8><link rel=icon href=data:,>{report._repr_html_()}"
-    ) as page:
-        expect(page.frame_locator("iframe").locator("h1")).to_contain_text("How well y")
-
-
-def test_users_text_stays_text(show):
-    attack = "</script><script>window.hit=1</script><img src=x onerror='window.hit=1'>"
-    values = [
-        attack,
-        "<!--<script>",
-        'a"b\\',
-        "constructor",
-        "__proto__",
-        "日本語 عربى",
-        "{{ 7*7 }}",
-        None,
-    ]
-    names = {
-        "y": "y.[0]'",
-        "p": attack,
-        "q": "constructor",
-        "g": 'k."1"\\',
-        "h": "toString",
-        "day": "a[b]",
+    latest = pl.col("day") >= dt.date(2024, 7, 15)
+    periods = {"before": ~latest, "after": latest, "by": "g", "subtotals": "rollup"}
+    expected = {
+        "scores": pn.evaluate(
+            FRAME, "y", preds, by=["g", "h"], subtotals="cube", ci=0.95, **options
+        ),
+        "ranking": pn.rank(FRAME, "y", preds, baseline="x", **options),
+        "comparison": pn.compare(FRAME, "y", preds, baseline="p", **options),
+        "baseline_comparison": pn.compare(FRAME, "y", preds, baseline="x", **options),
+        "worst": pn.worst_segments(FRAME, "y", "p", over=["g", "h", "day"], **options),
+        "change": pn.change(FRAME, "y", "p", **periods, **options),
     }
-    frame = FRAME.with_columns(g=pl.Series(values).gather(FRAME["row"] % 8)).rename(names)
-    frame = frame.with_columns(
-        pl.col(attack) + 30 * (pl.col(names["g"]) == attack).fill_null(False) / 3
-    )
-    options = {"by": [names["g"], names["h"]], "time": names["day"], "title": attack}
-    report = pn.report(frame, names["y"], [attack, "constructor"], {attack: "mae"}, **options)
-    with show(report) as page:
-        assert page.evaluate("window.hit") is None
-        assert page.locator("img").count() == 0
-        assert page.locator("h1").inner_text() == attack
-        shown = set(page.locator("#segments tbody td:first-child").all_inner_texts())
-        assert shown == {*values[:-1], "(missing)"}
-        assert page.locator(".chart").first.locator(".mark-symbol.role-mark path").count() == 32
-        page.locator(".chart").first.locator(".mark-symbol.role-mark path").last.hover(force=True)
-        assert page.locator("img").count() == 0
-
-
-@pytest.mark.parametrize(
-    ("frame", "text"),
-    [
-        (FRAME.head(1), "No segment is proven worse"),
-        (FRAME.with_columns(p=None, q=None), "undefined"),
-        (
-            FRAME.with_columns(y=pl.when(pl.col("row") != 99).then("y").otherwise(math.nan)),
-            "mae is nan",
-        ),
-        (FRAME.with_columns(q=math.inf), "the mae of q is ∞"),
-        (
-            FRAME.with_columns(p=pl.when(pl.col("row") > 0).then("p").otherwise(math.nan)),
-            "Only q has a score",
-        ),
-        (FRAME.with_columns(p=pl.when(pl.col("h") > 0).then("p")), "no scored row for p: 3"),
-        (FRAME, "On the 2,970 rows that they share"),
-        (FRAME.with_columns(y=1, p=1, q=1), "p and q tie"),
-        (FRAME.with_columns(day=None).cast({"day": pl.Date}), "is best"),
-        (FRAME.with_columns(day=pl.col("day").cast(pl.Datetime("ns", "Asia/Tokyo"))), "Per week"),
-        (FRAME.with_columns(day="row"), "Per 30 of day"),
-    ],
-)
-def test_awkward_data(show, frame, text):
-    with show(pn.report(frame, "y", ["p", "q"], by=["g", "h"], time="day")) as page:
-        assert text in page.locator("body").inner_text()
-
-
-def test_many_segments_keep_the_page_small_and_the_worst_in_it():
-    frame = (
-        sample(300_000)
-        .with_row_index("id")
-        .with_columns(pl.format("shop {}", pl.col("id") % 100_000))
-    )
-    frame = frame.with_columns(pl.col("p") + 500 * (pl.col("id") == "shop 77777"))
-    page = pn.report(frame, "y", "p", by="id").to_html()
-    assert len(page.encode()) < 3e6
-    assert "1,500 segments are shown; 98,500 are left out" in page
-    assert "<td>shop 77777</td>" in page
-
-
-def test_a_missing_extra_says_how_to_install_it():
-    code = "import sys; sys.modules['altair'] = None; import polars_nmae as pn; pn.report({}, 'y', 'p')"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install ".[report]"' in result.stderr
+    for name, table in expected.items():
+        assert_frame_equal(getattr(report, name), table)
 
 
 @pytest.mark.parametrize("options", [{"sum_to": "day"}, {"average_over": "day"}])
@@ -240,10 +55,269 @@ def test_sums_averages_and_another_confidence(options):
     report = pn.report(FRAME, "y", "p", by="g", baseline=0, ci=0.8, **options)
     table = pn.evaluate(FRAME, "y", ["p", 0], by="g", subtotals="rollup", ci=0.8, **options)
     assert_frame_equal(report.scores, table)
-    assert "80% intervals" in report.to_html()
+    assert "80% confidence" in report.to_html()
 
 
 def test_the_only_date_is_the_time_and_the_data_is_read_once():
     source, scans = counting_scan(FRAME)
-    assert "take <b>day</b> as the time" in pn.report(source, "y", ["p", "q"], by="g").to_html()
+    units = pn.rank(FRAME, "y", ["p", "q"], time="day")["n_units"][0]
+    said = f"rows that are close in day. The data is worth about {units:.0f} independent"
+    assert said in text_of(source, "y", ["p", "q"], by="g")
     assert len(scans) == 1
+
+
+def test_it_says_what_else_the_verdict_rests_on():
+    frame = FRAME.drop("day")
+    assert "take the rows as independent" in text_of(frame, "y", "p")
+    said = text_of(frame, "y", "q", pn.NMAE(normalizer=pl.col("x")), by="h", cluster="h")
+    assert "rows with the same h. The data is worth about 4 independent" in said
+    assert "Single values of h cannot be tested" in said
+    assert "Here that is the mean of x." in said
+
+
+def test_a_model_that_is_beaten_is_not_best():
+    rows = {"y": [10] * 6, "a": [15, 16, 17, None, None, None], "b": [22, 22, 25, 11, 11, 11]}
+    rows["c"] = [None, None, None, 13, 13.1, 12.9]
+    said = text_of(rows, "y", ["a", "b", "c"])
+    assert "a is best" in said
+    assert "a is scored on only 50.0% as many rows as b" in said
+
+
+def test_a_model_does_not_win_by_skipping_hard_rows():
+    frame = pl.DataFrame({"y": 0, "honest": [1] * 50 + [9] * 50, "picky": [2] * 50 + [None] * 50})
+    assert pn.report(frame, "y", ["picky", "honest"]).best == "honest"
+
+
+def test_the_gap_is_on_the_shared_rows():
+    shared = FRAME.drop_nulls("q")
+    ours, theirs = mae(shared, "p"), mae(shared, "q")
+    assert (
+        f"p is best On the 2,970 rows that they share, q has mae {theirs:.3f} and p has {ours:.3f}, "
+        f"{1 - ours / theirs:.1%} lower. Every other model is beaten, with 95% confidence."
+    ) in text_of(FRAME, "y", ["q", "p"])
+
+
+def spoiled(column, value):
+    return FRAME.with_columns(pl.when(ROW != 99).then(column).otherwise(value))
+
+
+NOISE = RNG.uniform(0, 0.1, 90)
+CYCLE = {  # a beats b, b beats c and c beats a
+    "y": np.zeros(90),
+    **{
+        name: pl.Series(
+            np.roll(np.repeat([1, 2, np.nan], 30), shift) + np.roll(NOISE, shift + 1)
+        ).fill_nan(None)
+        for name, shift in zip("pqr", (0, 30, 60), strict=True)
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("frame", "text"),
+    [
+        (FRAME.with_columns(q="p"), "p and q tie"),
+        (FRAME.with_columns(q=pl.col("p") + (ROW % 2 - 0.5) / 100), "leads, but it may be chance"),
+        (FRAME.tail(2), "The data cannot tell which is best"),
+        (FRAME.with_columns(p=pl.when(ROW < 30).then("p")), "have no scored rows in common"),
+        (FRAME.with_columns(p=None, q=None), "Not ranked: p and q, since no row could be scored"),
+        (spoiled("y", math.nan), "No model can be ranked Not ranked: p and q, since NaN in 1 row"),
+        (spoiled("q", math.inf), "Only p has a score Not ranked: q, since ∞ in 1 row makes mae ∞"),
+        (FRAME.with_columns(day=None).cast({"day": pl.Date}), "The data cannot tell"),
+    ],
+)
+def test_verdicts(frame, text):
+    assert text in text_of(frame, "y", ["p", "q"], by="g", time="day")
+
+
+def test_a_cycle_has_no_winner():
+    assert "No model is clearly best" in text_of(CYCLE, "y", ["p", "q", "r"], cluster=[])
+
+
+def test_zero_actuals_are_named_as_the_reason():
+    assert "mape divides by actuals that are zero" in text_of(
+        spoiled("y", 0), "y", ["p", "q"], "mape"
+    )
+
+
+def test_a_loss_of_which_higher_is_better_is_refused():
+    class Gain(pn.MAE):
+        direction = "higher"
+
+    with pytest.raises(ValueError, match="lower loss as better"):
+        pn.report(FRAME, "y", ["p", "q"], Gain())
+
+
+def test_where_it_fails():
+    is_in = (pl.col("g") == "b") & (pl.col("h") == 2)
+    inside, rest = FRAME.filter(is_in), FRAME.filter(~is_in)
+    excess = (mae(inside, "p") - mae(rest, "p")) * len(inside) / (mae(FRAME, "p") * len(FRAME))
+    assert (
+        f"g = b and h = 2 There the mae of p is {mae(inside, 'p'):#.4g}, against {mae(rest, 'p'):#.4g} "
+        f"elsewhere. Closing that gap would remove {excess:.1%} of all its error."
+    ) in text_of(FRAME, "y", "p", by=["g", "h"])
+
+
+def test_unscored_rows_by_model_and_cause():
+    def unless(rows, column, value=None):
+        return pl.when(~ROW.is_in(rows)).then(column).otherwise(value)
+
+    frame = FRAME.with_columns(
+        unless([40, 41], "y"),
+        unless([41, 42, 43, 44], "w", 0),
+        unless([50], "p", math.nan),
+        capacity=unless(list(range(60, 67)), "x"),
+        dead=None,
+    )
+    metrics = {"mae": "mae", "nmae": pn.NMAE(normalizer=pl.col("capacity"))}
+    said = text_of(frame, "y", ["p", "q", "dead"], metrics, weight="w")
+    assert (
+        "model in all no actual no prediction no weight NaN no capacity, for nmae "
+        "q 42 2 30 3 0 7 p 13 2 0 3 1 7 dead 3,000 2 2,995 3 0 0"
+    ) in said
+    assert (
+        "42 (1.4%) for q 2 with no actual; 30 with no prediction; 3 with no weight; 7 with" in said
+    )
+    assert "dead has the most, 3,000 (100.0%)" in said
+
+
+def test_rows_without_a_scale_and_complete_rows():
+    frame = FRAME.with_columns(scale=(ROW >= 9).cast(pl.Float64))
+    assert "9 (0.3%) 9 with no scale, for mase." in text_of(frame, "y", "p", pn.MASE(scale="scale"))
+    assert "None Every row has an actual" in text_of(frame, "y", "p")
+
+
+def test_nmae_is_said_to_mean_little_where_the_actuals_cancel():
+    def shifted(amount):
+        return FRAME.with_columns(pl.col("y", "p") - amount)
+
+    assert "little" not in text_of(FRAME, "y", "p", by="g").replace("too little", "")
+    said = text_of(shifted(Y.mean() - 0.01), "y", "p", by="g")
+    assert "nmae means little here" in said
+    assert "Use wape" in said
+    assert said.count("unbounded") == 2  # the score's, and the glossary's
+    in_one = shifted(Y.mean() * (pl.col("g") == "a"))
+    assert "nmae means little in 1 segment" in text_of(in_one, "y", "p", by="g")
+    assert "means little" not in text_of(in_one, "y", "p", "wape", by="g")
+
+
+@pytest.mark.parametrize("as_summary", [False, True])
+def test_where_it_is_worse_than_the_baseline(as_summary):
+    frame = FRAME.with_columns(
+        p=Y + pl.when(pl.col("g") == "c").then(5).otherwise(1) * RNG.random(3000)
+    )
+    frame = frame.with_columns(old=Y + 3 * pl.Series(RNG.random(3000)))
+    data = (
+        (pn.summarize(frame, "y", ["p", "old"], by=["g", "day"]),)
+        if as_summary
+        else (frame, "y", "p")
+    )
+    said, c = text_of(*data, by="g", baseline="old"), frame.filter(g="c")
+    assert f"Overall, p has mae {mae(frame, 'p'):.3f} and old has {mae(frame, 'old'):.3f}" in said
+    assert (
+        f"old rows test g = c {mae(c, 'p'):.3f} {mae(c, 'old'):.3f} {len(c):,} p < 0.001 The"
+        in said
+    )
+
+
+def test_the_worst_period_and_what_moved_in_the_latest():
+    week = pl.col("day").dt.truncate("1w")
+    is_worst, is_latest = week == dt.date(2024, 3, 4), week == dt.date(2024, 7, 15)
+    extra = 30 * is_worst + 60 * (is_latest & (pl.col("g") == "a"))
+    frame = FRAME.with_columns(p=Y + extra + 9 * pl.Series(RNG.random(3000)))
+    said = text_of(frame, "y", "p", by="g")
+    median = frame.group_by(week).agg((pl.col("p") - Y).mean())["p"].median()
+    assert (
+        f"The week from 2024-03-04 The mae of p is {mae(frame.filter(is_worst), 'p'):.2f}, "
+        f"against {median:.3f} in the median period."
+    ) in said
+    assert (
+        f"The week from 2024-07-15 has mae {mae(frame.filter(is_latest), 'p'):.2f} on 60 rows, "
+        f"against {mae(frame.filter(~is_latest), 'p'):.3f} before"
+    ) in said
+    calm = text_of(frame.filter(~is_worst), "y", "p", by="g")
+    assert "The latest period It got worse" in calm
+    assert "Worse by more than chance: g a." in calm
+
+
+def test_rows_without_a_time_are_noted():
+    frame = FRAME.with_columns(pl.when(ROW >= 7).then("day"))
+    assert "Not shown: 7 scored rows without a value of day." in text_of(frame, "y", "p")
+
+
+@pytest.mark.parametrize(
+    ("key", "width", "points"),
+    [
+        (ROW % 48, None, 48),
+        (ROW, "bin of 50", 60),
+        (ROW / 7, "bin of 10", 43),
+        (pl.duration(hours=ROW), "bin of 3d", 42),
+        (pl.time(ROW // 125, ROW % 60), "bin of 30m", 48),
+        (pl.col("day"), "week", 29),
+    ],
+)
+def test_an_ordered_key_is_in_order_and_whole_or_in_bins(key, width, points):
+    report = pn.report(FRAME, "y", "p", by=key.alias("k"), cluster=[])
+    shown = report.charts["mae by k"].data["values"]
+    assert [point["x"] for point in shown] == sorted({point["x"] for point in shown})
+    assert (len(shown), sum(point["rows"] for point in shown)) == (points, 3000)
+    assert (f"With k per {width}." in report.to_html()) == (width is not None)
+
+
+def test_the_worst_segment_of_the_second_model_is_charted():
+    frame = pl.DataFrame({"id": [f"product {i}" for i in range(5000)] * 2, "y": 0})
+    frame = frame.with_columns(
+        a=RNG.random(10_000),
+        b=1 + pl.Series(RNG.random(10_000)) + 9 * (pl.col("id") == "product 77"),
+    )
+    points = pn.report(frame, "y", ["a", "b"], by="id").charts["mae by id"].data["values"]
+    assert "product 77" in {point["segment"] for point in points}
+
+
+def test_calibration_of_quantiles_and_weighted_shapes():
+    frame = FRAME.with_columns(**{f"p-q{q}": pl.col("p") + 10 * (q - 0.5) for q in (0.1, 0.5, 0.9)})
+    charts = pn.report(frame, "y", "p", ["crps", "mae"], weight="w").charts
+    below = frame.select(pl.col("w").filter(pl.col("p-q0.9") >= Y).sum() / pl.sum("w")).item()
+    last = charts["Calibration of the quantiles"].data["values"][-1]
+    assert (last["x"], last["score"]) == (0.9, pytest.approx(below))
+    bins = charts["Distribution of the errors"].data["values"]
+    over = frame.select(pl.col("w").filter(pl.col("p") >= Y).sum() / pl.sum("w")).item()
+    assert sum(b["share"] for b in bins if b["error"] > 0) == pytest.approx(over, abs=0.006)
+
+
+@needs_shared
+def test_flights_and_wind():
+    flights = pl.read_parquet(SHARED / "data/flights.parquet").with_columns(
+        adjusted=pl.col("dep_delay") - 5, small=pl.when(carrier="OO").then(pl.col("dep_delay") - 3)
+    )
+    assert pn.report(flights, "arr_delay", ["dep_delay", "adjusted", "small"]).best == "adjusted"
+    wind = pl.read_parquet(SHARED / "data/wind_rts_gmlc.parquet")
+    wind = wind.with_columns(pl.when(pl.col("plant") != "303_WIND_1").then("capacity_mw"))
+    said = text_of(wind, "actual_mw", "forecast_mw", pn.NMAE(normalizer=pl.col("capacity_mw")))
+    assert "8,784 (25.0%) 8,784 with no capacity_mw" in said
+
+
+def test_no_rows_is_an_error():
+    with pytest.raises(ValueError, match="no rows"):
+        pn.report(FRAME.clear(), "y", "p", by="g")
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+@pytest.mark.parametrize("use", ["pn.report({}, 'y', 'p')", "pn.plot"])
+def test_a_missing_extra_says_how_to_install_it(use):
+    code = f"import sys; sys.modules['altair'] = None; import polars_nmae as pn; {use}"
+    assert 'pip install ".[report]"' in python(code).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits memory as `ulimit -v` does on Linux")
+def test_the_bundle_is_built_once_and_then_needs_no_virtual_memory(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_AS, (8 << 30,) * 2); "
+    code = "from polars_nmae.reporting.bundle import vega; print('vegaEmbed' in vega())"
+    cache = {"XDG_CACHE_HOME": str(tmp_path), "POLARS_MAX_THREADS": "2", "OMP_NUM_THREADS": "1"}
+    first = python(limit + code, **cache)
+    assert first.stdout == "True\n" or "one report without that limit" in first.stderr
+    assert python(code, **cache).stdout == python(limit + code, **cache).stdout == "True\n"

@@ -83,6 +83,7 @@ def test_the_report_leaves_out_only_what_needs_rows(metrics):
     assert_frame_equal(ours.comparison, theirs.comparison)
     assert_frame_equal(ours.over_time, theirs.over_time.select(ours.over_time.columns))
     assert set(theirs.charts) - set(ours.charts) <= {
+        "Calibration",
         "Predicted against actual",
         "Distribution of the errors",
         "bias over time",

@@ -189,3 +189,24 @@ def test_very_many_times_are_pooled_before_they_are_grouped(monkeypatch):
     assert pooled.collect()[pooled_units.time].n_unique() <= 2000
     assert half_width(rows, time="t") == pytest.approx(exact, rel=0.05)
     assert exact > 8 * half_width(rows, cluster=[])
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "h"}, {"average_over": "h"}])
+def test_cutting_the_cells_into_runs_changes_nothing(options, monkeypatch):
+    frame = sample(2000).with_columns(t=pl.int_range(pl.len()) // 50)
+
+    def table():
+        levels = {"by": "g", "subtotals": "rollup", "ci": 0.9, "time": "t"}
+        return pn.evaluate(frame, "y", ["p", "q"], ["nmae", "medae"], **levels, **options)
+
+    whole = table()
+    monkeypatch.setattr("polars_nmae.engine.tables._CELLS_PER_RUN", 100)
+    assert_frame_equal(table(), whole)
+    assert whole["nmae_low"].null_count() == 0
+
+
+def test_an_interval_has_no_upper_end_where_the_mean_actual_may_be_zero():
+    frame = pl.DataFrame({"y": [-10, 10.1] * 50, "p": [-9, 12] * 50})
+    row = pn.evaluate(frame, "y", "p", ["nmae", "wape"], ci=0.95).row(0, named=True)
+    assert (row["nmae_low"], row["nmae_high"]) == (0, float("inf"))
+    assert 0.12 < row["wape_low"] < row["wape_high"] < 0.17

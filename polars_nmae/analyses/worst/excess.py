@@ -134,7 +134,7 @@ def _sample(
     cells = keys.unique().sort(units.columns).with_row_index("cell").collect()
     numbered = keys.join(cells.lazy(), on=units.columns, nulls_equal=True, maintain_order="left")
     cell_of_row = numbered.select("cell").collect().to_series().to_numpy().astype(np.intp)
-    layout = layout_of(cells, units, np.zeros(cells.height, np.intp), 1)
+    layout = layout_of(cells, units)
     return Sample(excess, weights, against_zero, cell_of_row, layout)
 
 

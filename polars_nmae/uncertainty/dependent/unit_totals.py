@@ -1,7 +1,6 @@
 """A table of statistics per cell, turned into each score's terms and their spread."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,6 @@ from polars_nmae.core.scoring import Trace
 from polars_nmae.core.statistics import Statistic, scored_count, total_weight
 from polars_nmae.uncertainty.dependent.variances import (
     Floats,
-    Indices,
     Layout,
     Partition,
     Spread,
@@ -23,9 +21,9 @@ from polars_nmae.uncertainty.units import Units
 _SEGMENT = "unit:segment"
 
 
-def layout_of(cells: pl.DataFrame, units: Units, segment: Indices, segments: int) -> Layout:
-    """`cells` has one row for each segment and each value of the units' columns."""
-    each = Partition(segment, segments)
+def layout_of(cells: pl.DataFrame, units: Units, each: Partition | None = None) -> Layout:
+    """`cells` has one row for each value of the units' columns, in one segment or in `each`."""
+    each = each or Partition(np.zeros(cells.height, np.intp), 1)
 
     def by(columns: Sequence[str]) -> Partition:
         values = pl.struct(columns) if len(columns) > 1 else pl.col(columns[0])
@@ -50,21 +48,18 @@ class UnitTotals:
         """`cells` is sorted by `keys`, and `pred` is an Enum."""
         run = pl.struct(keys).rle_id().cast(pl.Int64) if keys else pl.lit(0)
         number = run * len(cells[pred].dtype.categories) + pl.col(pred).to_physical()  # type: ignore[attr-defined]
-        self.cells = cells.with_columns(number.cast(pl.Int64).alias(_SEGMENT))
+        numbered = cells.with_columns(number.cast(pl.Int64).alias(_SEGMENT))
+        self.cells = numbered.sort(_SEGMENT, maintain_order=True)
         totals = self.cells.lazy().group_by(_SEGMENT).agg(pl.first(*keys, pred), **merges)
         self.segments = totals.sort(_SEGMENT).collect()
+        segment = self.cells[_SEGMENT].rle_id().to_numpy().astype(np.intp)
+        self.each = Partition(segment, self.segments.height)
         self._terms: dict[str, Floats] = {}
         self._layouts: dict[Units, Layout] = {}
 
-    @cached_property
-    def segment_of_cell(self) -> Indices:
-        numbers = self.cells[_SEGMENT].to_numpy()
-        return np.asarray(np.cumsum(np.bincount(numbers) > 0) - 1)[numbers]  # type: ignore[no-any-return]
-
     def layout(self, units: Units) -> Layout:
         if units not in self._layouts:
-            layout = layout_of(self.cells, units, self.segment_of_cell, self.segments.height)
-            self._layouts[units] = layout
+            self._layouts[units] = layout_of(self.cells, units, self.each)
         return self._layouts[units]
 
     def terms(self, statistic: Statistic) -> Floats:
@@ -79,23 +74,25 @@ class UnitTotals:
     def centred(self, statistic: Statistic) -> Floats:
         """The terms, each less its cell's share of their total."""
         terms, weight = self.terms(statistic), self.terms(total_weight(statistic.scope))
-        mean = self._per_segment(terms) / self._per_segment(weight)
-        return terms - mean[self.segment_of_cell] * weight
+        mean = self.each.per_segment(terms) / self.each.per_segment(weight)
+        return terms - self.each.per_unit(mean) * weight
 
     @np.errstate(all="ignore")
     def pulls(self, trace: Trace) -> tuple[Floats, Floats]:
         """What each cell adds to the score, and each segment's sum of squares before centring."""
         weight = total_weight(trace.scope)
-        squares = {s.name: self._per_segment(self.terms(s) ** 2) for s in [*trace.drivers, weight]}
+        squares = {
+            s.name: self.each.per_segment(self.terms(s) ** 2) for s in [*trace.drivers, weight]
+        }
         found = slopes(trace, lambda statistic: pl.lit(pl.Series(squares[statistic.name])))
         table = self.segments.select(expr.alias(s.name) for s, expr in found.items())
-        pull = sum(table[s.name].to_numpy()[self.segment_of_cell] * self.terms(s) for s in found)
+        pull = sum(self.each.per_unit(table[s.name].to_numpy()) * self.terms(s) for s in found)
         return pull, sum(table[s.name].to_numpy() ** 2 * squares[s.name] for s in found)  # type: ignore[return-value]
 
     @np.errstate(all="ignore")
     def spread(self, trace: Trace, units: Units, *, with_skew: bool) -> Spread:
         pull, squares = self.pulls(trace)
-        pull[(self._per_segment(pull * pull) <= FLAT * squares)[self.segment_of_cell]] = 0
+        pull[self.each.per_unit(self.each.per_segment(pull * pull) <= FLAT * squares)] = 0
         loss = self.centred(trace.drivers[0]) if with_skew else np.zeros_like(pull)
         weight, size = self.terms(total_weight(trace.scope)), self.terms(trace.denominator)
         spread = self.layout(units).spread(Terms(pull, weight, size, loss))
@@ -108,7 +105,7 @@ class UnitTotals:
     ) -> NDArray[np.bool_]:
         """Only for single series: where a time has many rows, their errors mostly cancel."""
         rows = self.terms(scored_count(trace.scope))
-        is_single = self._per_segment(rows) < 2 * self._per_segment(np.sign(rows))
+        is_single = self.each.per_segment(rows) < 2 * self.each.per_segment(np.sign(rows))
         if not is_single.any():
             return is_single
         signed = [self.centred(error) for error in errors if error.name in self.cells]
@@ -128,6 +125,3 @@ class UnitTotals:
         times = self.layout(units).times
         assert times is not None
         return times.per_segment(np.sign(times.totals(self.terms(scored_count(trace.scope)))))
-
-    def _per_segment(self, values: Floats) -> Floats:
-        return np.bincount(self.segment_of_cell, values, self.segments.height).astype(np.float64)

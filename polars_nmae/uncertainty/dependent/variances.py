@@ -6,9 +6,11 @@ cluster at one time within one segment.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import fdtri
 
@@ -16,6 +18,7 @@ from polars_nmae.uncertainty.units import BLOCKS, MIN_UNITS, Units
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
+_Kind = TypeVar("_Kind", bound=np.generic)
 
 # Longer series are pooled into blocks, so that dependence over thousands of steps still shows.
 _LONGEST_SERIES = 400
@@ -55,7 +58,7 @@ class Partition:
     """Units of cells. Those of a segment come in the order of their codes."""
 
     segment: Indices
-    """Each unit's segment."""
+    """Each unit's segment, in ascending order."""
     segments: int
     of_cell: Indices | None = None
     """Each cell's unit; None where each cell is one."""
@@ -65,13 +68,30 @@ class Partition:
             return values
         return np.bincount(self.of_cell, values, len(self.segment)).astype(np.float64, copy=False)
 
-    def per_segment(self, values: Floats | None = None) -> Floats:
-        return np.bincount(self.segment, values, self.segments).astype(np.float64, copy=False)
+    @cached_property
+    def lengths(self) -> Indices:
+        """The number of units in each segment."""
+        return np.diff(np.searchsorted(self.segment, np.arange(self.segments + 1)))
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def per_segment(self, values: Floats | NDArray[np.bool_]) -> Floats:
+        totals, is_filled = np.zeros(self.segments), self.lengths > 0
+        totals[is_filled] = np.add.reduceat(values, self.starts[is_filled], dtype=np.float64)
+        return totals
+
+    def per_unit(self, values: NDArray[_Kind]) -> NDArray[_Kind]:
+        """Each segment's value, for each of its units."""
+        return np.repeat(values, self.lengths)
 
     def by(self, codes: Indices) -> "Partition":
         """Join the cells of a segment that have the same code."""
         span = int(codes.max(initial=0)) + 1
         keys = self.segment * span + codes
+        if (keys[1:] > keys[:-1]).all():
+            return self
         if self.segments * span > 8 * len(keys):
             distinct, of_cell = np.unique(keys, return_inverse=True)
         else:  # counting is several times quicker than sorting
@@ -81,22 +101,24 @@ class Partition:
 
     def pooled(self, weight: Floats, most: int | None) -> "Partition":
         """At most `most` runs per segment, of the units that have weight. The others add nothing."""
-        assert self.of_cell is not None
         is_present = self.totals(weight) != 0
-        present = Partition(self.segment[is_present], self.segments)
-        counts = present.per_segment().astype(np.intp)
-        if is_present.all() and (most is None or counts.max(initial=0) <= most):
+        if is_present.all() and (most is None or self.lengths.max(initial=0) <= most):
             return self
         if not is_present.any():
-            return Partition(self.segment[:1], self.segments, np.zeros_like(self.of_cell))
-        position = np.arange(len(present.segment)) - (np.cumsum(counts) - counts)[present.segment]
-        length = counts[present.segment]
+            return Partition(self.segment[:1], self.segments, np.zeros(len(weight), np.intp))
+        present = Partition(self.segment[is_present], self.segments)
+        position = np.arange(len(present.segment)) - present.per_unit(present.starts)
+        length = present.per_unit(present.lengths)
         runs = present.by(
             position if most is None else position * np.minimum(length, most) // length
         )
-        assert runs.of_cell is not None
-        run_of_unit = runs.of_cell[np.cumsum(is_present) - 1]
-        return Partition(runs.segment, self.segments, run_of_unit[self.of_cell])
+        run_of_unit = runs.unit_of(np.maximum(np.cumsum(is_present) - 1, 0))
+        return Partition(
+            runs.segment, self.segments, run_of_unit[self.unit_of(np.arange(len(weight)))]
+        )
+
+    def unit_of(self, cells: Indices) -> Indices:
+        return cells if self.of_cell is None else self.of_cell[cells]
 
 
 @dataclass(frozen=True)
@@ -121,7 +143,8 @@ class Layout:
     def spread(self, terms: Terms) -> Spread:
         # A segment without a score has slopes of NaN, which must not reach the others.
         is_broken = ~np.isfinite(self.cells.per_segment(terms.pull))
-        terms = Terms(*(np.where(terms.weight == 0, 0.0, values) for values in terms))
+        if (is_empty := terms.weight == 0).any():
+            terms = Terms(*(np.where(is_empty, 0.0, values) for values in terms))
         spread = self._spread(terms)
         return spread._replace(variance=np.where(is_broken, np.nan, spread.variance))
 
@@ -185,10 +208,9 @@ def _of_series(times: Partition, terms: Terms, horizon: int | None) -> Spread:
 
 def _series(times: Partition, values: Floats) -> list[tuple[Indices, Floats]]:
     """For each length of series, the segments that have it and a matrix of their series."""
-    totals, lengths = times.totals(values), times.per_segment().astype(np.intp)
-    starts = np.cumsum(lengths) - lengths
+    totals, lengths = times.totals(values), times.lengths
     return [
-        (segments, totals[starts[segments, None] + np.arange(length)])
+        (segments, sliding_window_view(totals, length)[times.starts[segments]])
         for length in np.unique(lengths[lengths >= MIN_UNITS])
         for segments in [np.flatnonzero(lengths == length)]
     ]

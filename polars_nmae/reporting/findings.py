@@ -1,0 +1,159 @@
+"""The page's other answers, in words."""
+
+from typing import Any
+
+import polars as pl
+
+from polars_nmae.core.scoring import NET_SHARE
+from polars_nmae.engine import GROUPING
+from polars_nmae.plot.labels import counted, number, percent, texts
+from polars_nmae.reporting.analysis import NET, Analysis, by_model, divided_by_the_mean
+from polars_nmae.reporting.failures import Failures
+from polars_nmae.reporting.timeline import PERIOD, Timeline
+from polars_nmae.reporting.unscored import Unscored
+from polars_nmae.reporting.verdict import Answer, is_finite, joined
+
+
+def p_value(value: float | None) -> str:
+    if value is None or not is_finite(value):
+        return "no test"
+    return ("p < 0.001" if value < 0.001 else f"p = {value:.3f}").replace(" ", "\u00a0")
+
+
+def where_it_fails(analysis: Analysis) -> Answer:
+    failures = analysis.failures
+    if failures.why_not:
+        return Answer("Not searched", failures.why_not)
+    for worst in failures.proven(analysis.alpha):
+        return Answer(
+            worst["in_words"],
+            f"There the {analysis.lead} of {failures.model} is {number(worst['score'])}, against "
+            f"{number(worst['rest_score'])} elsewhere. Closing that gap would remove "
+            f"{percent(worst['excess_share'])} of all its error.",
+        )
+    text = "The test is cautious, and needs 30 scored rows in a segment."
+    if failures.table is not None and not failures.table.is_empty():
+        nearest = failures.table.row(0, named=True)
+        text = (
+            f"The likeliest is {nearest['in_words']}, with {analysis.lead} {number(nearest['score'])} "
+            f"against {number(nearest['rest_score'])} elsewhere, but that may be chance."
+        )
+    if clusters := [key for key in analysis.keys if key in analysis.cluster]:
+        text += f" Single values of {joined(clusters)} cannot be tested, so look at the charts."
+    return Answer("No segment is proven worse", text)
+
+
+def not_scored(analysis: Analysis) -> Answer:
+    def share(unscored: Unscored) -> str:
+        return f"{unscored.total:,} ({percent(unscored.total / analysis.rows)})"
+
+    def causes(unscored: Unscored) -> str:
+        return "; ".join(
+            f"{count:,} with {cause}" for cause, count in unscored.causes.items() if count
+        )
+
+    best = analysis.unscored[analysis.best]
+    name, most = max(analysis.unscored.items(), key=lambda entry: entry[1].total)
+    if not most.total:
+        is_checked = analysis.bound.source.has_rows or analysis.ranking["score"].is_finite().all()
+        if not is_checked:
+            return Answer("Not known", "No value is missing, but a summary does not count NaN.")
+        return Answer("None", "Every row has an actual and every prediction.")
+    if all(other == best for other in analysis.unscored.values()):
+        return Answer(share(best), f"{causes(best)}.")
+    headline = f"{share(best) if best.total else 'None'} for {analysis.best}"
+    text = f"{causes(best)}. " if best.total else ""
+    if most.total > best.total:
+        return Answer(headline, f"{text}{name} has the most, {share(most)}: {causes(most)}.")
+    return Answer(headline, f"{text}No other model has more.")
+
+
+def on_mixed_signs(analysis: Analysis) -> str | None:
+    """A warning where a metric divides by a mean in which the actuals mostly cancel."""
+    if not (labels := divided_by_the_mean(analysis.bound)):
+        return None
+    cancels = (pl.col("pred") == analysis.best) & (pl.col(NET) < NET_SHARE)
+    counts = {keys: table.filter(cancels).height for keys, table in analysis.levels.items()}
+    if not (segments := sum(counts.values())):
+        return None
+    where = "here" if counts[()] else f"in {counted(segments, 'segment')}"
+    return (
+        f"{joined(labels)} {'means' if len(labels) == 1 else 'mean'} little {where}: the actuals "
+        "have both signs, and their mean is small beside their absolute values. Use wape, which "
+        "divides by the mean absolute actual."
+    )
+
+
+def on_baseline(analysis: Analysis, failures: Failures) -> str:
+    model, baseline, lead = failures.model, analysis.bound.baseline, analysis.lead
+    test = by_model(analysis.baseline_comparison)[model]
+    if not is_finite(test["difference"]):
+        return f"{model} and {baseline} have no scored rows in common."
+    overall = (
+        f"Overall, {model} has {lead} {number(test['score'])} and {baseline} has "
+        f"{number(test['baseline_score'])} ({p_value(test['p_adjusted'])})."
+    )
+    if failures.why_not:
+        return f"{overall} {failures.why_not}"
+    if failures.proven(analysis.alpha):
+        return f"{overall} In these segments {model} is the worse of the two."
+    if test["difference"] > 0:
+        return f"{overall} {model} is worse overall, and no single segment stands out."
+    return f"{overall} No segment was found where {model} is worse by more than chance."
+
+
+def on_time(analysis: Analysis, timeline: Timeline) -> list[Answer]:
+    periods = timeline.of_model(analysis.best)
+    if timeline.change is None:
+        return []
+    names = texts(periods[PERIOD]).to_list()
+    named = [
+        f"The {timeline.width} from {name}" if timeline.width else f"{timeline.time} = {name}"
+        for name in names
+    ]
+    periods = periods.with_columns(name=pl.Series(named))
+    return [
+        _worst_period(analysis, periods),
+        _latest(analysis, timeline, timeline.change, named[-1]),
+    ]
+
+
+def _worst_period(analysis: Analysis, periods: pl.DataFrame) -> Answer:
+    # A period of a few rows, such as a last one cut short, would be the worst by chance.
+    solid = periods.filter(pl.col("score").is_finite(), pl.col("n") >= pl.col("n").median() / 4)
+    if solid.is_empty():
+        return Answer("No period has a score", "")
+    worst = solid.top_k(1, by="score").row(0, named=True)
+    usual = solid.select(pl.median("score")).item()
+    return Answer(
+        worst["name"],
+        f"The {analysis.lead} of {analysis.best} is {number(worst['score'])}, against "
+        f"{number(usual)} in the median period.",
+    )
+
+
+def _latest(analysis: Analysis, timeline: Timeline, change: pl.DataFrame, name: str) -> Answer:
+    is_total = pl.col(GROUPING) == "total" if timeline.key else pl.lit(True)
+    total = change.filter(is_total).row(0, named=True)
+    text = (
+        f"{name} has {analysis.lead} {number(total['after'])} on {counted(total['n_after'], analysis.noun)}, "
+        f"against {number(total['before'])} before ({p_value(total['p_value'])})."
+    )
+    segments = change.filter(~is_total)
+    moved = segments.filter(pl.col("p_adjusted") < analysis.alpha)
+    if timeline.key is not None:
+        for side, rows in {
+            "Worse": pl.col("difference") > 0,
+            "Better": pl.col("difference") < 0,
+        }.items():
+            if keys := texts(moved.filter(rows)[timeline.key]).to_list():
+                text += f" {side} by more than chance: {timeline.key} {joined(keys)}."
+    return Answer(_direction(total, analysis.alpha), text)
+
+
+def _direction(test: dict[str, Any], alpha: float) -> str:
+    if not is_finite(test["p_value"]):
+        return "Too little data to tell"
+    if test["p_value"] >= alpha:
+        return "No clear change"
+    return "It got worse" if test["difference"] > 0 else "It got better"

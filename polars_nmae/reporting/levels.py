@@ -1,0 +1,53 @@
+"""The scores of each level of segments, with intervals where those come cheap."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_nmae.analyses import evaluation_table
+from polars_nmae.engine import GROUPING, Bound, level_label
+
+Levels: TypeAlias = dict[tuple[str, ...], pl.DataFrame]
+"""`evaluate`'s table for each set of keys."""
+
+# An interval takes a cell for each segment, model and unit.
+MOST_CELLS = 1_500_000
+
+
+def table_of(bound: Bound, confidence: float | None = None) -> pl.DataFrame:
+    return bound.source.collect(evaluation_table(bound, confidence))
+
+
+def levels_of(bound: Bound, levels: Sequence[Sequence[str]], ci: float | None = None) -> Levels:
+    keys = [key for key in bound.segments.keys if any(key in level for level in levels)]
+    parts = table_of(bound.by(keys, levels), ci).partition_by(GROUPING, as_dict=True)
+    return {
+        tuple(level): _without(parts[level_label(level),], {*keys, GROUPING} - {*level})
+        for level in levels
+    }
+
+
+def _without(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
+    return pl.DataFrame([column for column in table if column.name not in names])
+
+
+def with_intervals(levels: Levels, bound: Bound, rows: int, confidence: float) -> Levels:
+    """With the ends of the interval of the only metric of `bound`, where the cells are few."""
+    [lead] = bound.metrics
+    units = math.prod(bound.source.column(name).n_unique() for name in bound.units.columns)
+    found: Levels = {}
+    for keys in sorted(levels, key=len, reverse=True):
+        if (
+            keys not in found
+            and min(levels[keys].height * units, rows * len(bound.preds)) <= MOST_CELLS
+        ):
+            coarser = [other for other in levels if other not in found and set(other) <= set(keys)]
+            found |= levels_of(bound, coarser, confidence)
+    return {
+        keys: table.hstack(
+            [found[keys][f"{lead}_{end}"] for end in ("low", "high")] if keys in found else []
+        )
+        for keys, table in levels.items()
+    }

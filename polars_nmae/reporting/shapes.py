@@ -1,0 +1,121 @@
+"""Counting rows into bins, so that no single row goes into a page."""
+
+import math
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.analyses import evaluate, spread_sample
+from polars_nmae.core.quantile_columns import quantile_name
+from polars_nmae.core.scoring import inputs_suffix
+from polars_nmae.engine import Bound, RowSource
+from polars_nmae.metrics import CRPS, Below
+from polars_nmae.reporting.bins import round_step
+
+SAMPLE_ROWS = 500_000
+_BINS = 40
+_CALIBRATION_BINS = 10
+_TAIL = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    pairs: pl.DataFrame
+    """For the first model: the lower corner `actual`, `pred` of each square, and its `share`."""
+    pair_step: float
+    errors: pl.DataFrame
+    """`pred`, the lower end `error` of each bin, and the `share` of that model's rows in it."""
+    error_step: float
+    calibration: pl.DataFrame
+    is_sample: bool
+
+
+def shapes(source: RowSource) -> Shapes | None:
+    """None if the first model has no finite row."""
+    inputs = [source.complete_rows(name).inputs for name in source.preds]
+    weight = inputs[0].get("weight", pl.lit(1.0))
+    preds = {str(index): roles["pred"] for index, roles in enumerate(inputs)}
+    rows = source.collect(source.rows.select(actual=inputs[0]["actual"], weight=weight, **preds))
+    if is_sample := rows.height > SAMPLE_ROWS:
+        rows = rows.sample(SAMPLE_ROWS, seed=0, with_replacement=True)
+    each = {
+        name: rows.select("actual", "weight", pred=column)
+        .with_columns(error=pl.col("pred") - pl.col("actual"))
+        .filter(pl.col("error").is_finite(), pl.col("weight").is_finite(), pl.col("weight") > 0)
+        for name, column in zip(source.preds, preds, strict=True)
+    }
+    if (first := each[source.preds[0]]).is_empty():
+        return None
+    grid = _grid([spread_sample(first[name]) for name in ("actual", "pred")])
+    error_grid = _grid([_without_outliers(spread_sample(first["error"]))])
+    errors = (
+        _shares(own, error_grid, "error").with_columns(pred=pl.lit(n)) for n, own in each.items()
+    )
+    calibration = (_calibration(own).with_columns(pred=pl.lit(n)) for n, own in each.items())
+    return Shapes(
+        _shares(first, grid, "actual", "pred"),
+        grid.step,
+        pl.concat(errors),
+        error_grid.step,
+        pl.concat(calibration),
+        is_sample,
+    )
+
+
+def quantile_calibration(bound: Bound) -> pl.DataFrame | None:
+    """The share of actuals under each quantile that a CRPS among the metrics uses."""
+    metric = next((m for m in bound.metrics.values() if isinstance(m, CRPS)), None)
+    if metric is None or metric.quantiles is None or not bound.source.has_rows:
+        return None
+    source, columns = bound.source.as_rows("a calibration plot"), {}
+    numbers = {str(index): name for index, name in enumerate(source.preds)}
+    for number, name in numbers.items():
+        inputs = source.complete_rows(name, inputs_suffix(metric)).inputs
+        for level, role in zip(metric.quantiles, metric.inputs(), strict=True):
+            columns[quantile_name(number, level)] = inputs[role]
+    rows = source.rows.select(actual=inputs["actual"], weight=inputs.get("weight", 1), **columns)
+    below = [Below(quantile=level) for level in metric.quantiles]
+    table = evaluate(source.collect(rows), "actual", list(numbers), below, weight="weight")
+    return table.with_columns(pl.col("pred").replace(numbers))
+
+
+def _calibration(rows: pl.DataFrame) -> pl.DataFrame:
+    sample = spread_sample(rows["pred"])
+    edges = sample.gather_every(max(math.ceil(len(sample) / _CALIBRATION_BINS), 1)).unique().sort()
+    binned = rows.with_columns(bin=edges.search_sorted(rows["pred"], "right").clip(lower_bound=1))
+    return evaluate(
+        binned, "actual", "pred", ["mean_pred", "mean_actual"], by="bin", weight="weight"
+    )
+
+
+@dataclass(frozen=True)
+class _Grid:
+    step: float
+    first: int
+    last: int
+
+
+def _shares(rows: pl.DataFrame, grid: _Grid, *columns: str) -> pl.DataFrame:
+    """One more bin on each side takes all that lies beyond, and is then dropped."""
+    values = pl.col(columns)
+    bins = (values / grid.step).floor().clip(grid.first - 1, grid.last + 1).cast(pl.Int64)
+    totals = rows.lazy().group_by(bins).agg(pl.sum("weight"))
+    shares = totals.select(values, share=pl.col("weight") / pl.sum("weight"))
+    inside = shares.filter(pl.all_horizontal(values.is_between(grid.first, grid.last)))
+    return inside.with_columns(values * grid.step).sort(columns).collect()
+
+
+def _without_outliers(sample: pl.Series) -> pl.Series:
+    """Heavy tails would squeeze nearly all errors into one bin."""
+    low, high = sample[len(sample) // 4], sample[3 * len(sample) // 4]
+    reach = 5 * (high - low)
+    return sample.filter(sample.is_between(low - reach, high + reach)) if reach else sample
+
+
+def _grid(samples: list[pl.Series]) -> _Grid:
+    low = min(sample[int(_TAIL * len(sample))] for sample in samples)
+    high = max(sample[-1 - int(_TAIL * len(sample))] for sample in samples)
+    is_whole = all((sample == sample.floor()).all() for sample in samples)
+    span = max(high - low, 1e-9 * abs(high)) or 1.0
+    step = round_step(span / _BINS, is_whole)
+    return _Grid(step, math.floor(low / step), math.floor(high / step))

@@ -1,0 +1,64 @@
+"""The scores per period, and what moved in the latest one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.analyses import change_table
+from polars_nmae.engine import Bound, key_column, users_name
+from polars_nmae.metrics import Bias
+from polars_nmae.reporting.bins import bins_of
+from polars_nmae.reporting.levels import table_of
+
+PERIOD = "period"
+_OURS = "polars_nmae_period"
+_MOST_PERIODS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    time: str
+    width: str | None
+    """Such as "week"; None where each time is a period."""
+    scores: pl.DataFrame
+    """By `period`, with the leading metric as `score`, and `bias` where it is known."""
+    key: str | None
+    """What `split` and `change` are broken down by."""
+    split: pl.DataFrame | None
+    """For the first model, by the time, under its own name, and the key."""
+    change: pl.DataFrame | None
+    """The first model's latest period against all before."""
+
+    def of_model(self, pred: str) -> pl.DataFrame:
+        return _scored(self.scores, pred)
+
+
+def timeline(
+    bound: Bound, column: str, keys: Sequence[str], confidence: float, *, with_bias: bool
+) -> Timeline:
+    """`column` is the time, and `keys` are those that are fit to break the periods down."""
+    time, [metric], best = users_name(column), bound.metrics.values(), bound.preds[0]
+    key = next((key for key in keys if key not in {time, *_CHANGE_COLUMNS}), None)
+    bins, period = bins_of(bound.source.column(column), _MOST_PERIODS), pl.col(key_column(_OURS))
+    bound = bound.with_columns(bins.start(pl.col(column)).alias(key_column(_OURS)))
+    bias = {"bias": Bias()} if with_bias and bound.source.can_score(Bias()) else {}
+    by_period = bound.by([_OURS]).scoring({"score": metric, **bias})
+    scores = table_of(by_period, confidence).rename({_OURS: PERIOD})
+
+    split = change = None
+    if (periods := _scored(scores, best)[PERIOD]).len() > 1:
+        latest = pl.lit(periods.tail(1)).first()
+        levels = bound.by([key], "rollup") if key else bound.by([])
+        tests = change_table(levels.only([best]), period < latest, period == latest, confidence)
+        change = bound.source.collect(tests)
+        if key is not None:
+            split = table_of(bound.only([best]).by([_OURS, key])).rename({_OURS: time})
+    return Timeline(time, bins.width, scores, key, split, change)
+
+
+_CHANGE_COLUMNS = ("", "before", "after", "difference", "n_before", "n_after", "p_value")
+
+
+def _scored(scores: pl.DataFrame, pred: str) -> pl.DataFrame:
+    return scores.filter(pl.col("pred") == pred, pl.col("n") > 0).drop_nulls(PERIOD)

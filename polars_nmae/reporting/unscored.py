@@ -1,0 +1,83 @@
+"""The rows that each model could not be scored on, by cause."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.core.metric import Metric, describe
+from polars_nmae.engine import NO_ACTUAL, Bound, RowSource
+
+NAN, INFINITY = "NaN", "∞"
+_LACKING = {"scale": "no scale", "baseline": "no baseline"}
+
+
+@dataclass(frozen=True)
+class Unscored:
+    causes: dict[str, int]
+    """The rows for each cause. One that concerns only some metrics names them."""
+    total: int
+
+
+def unscored(bound: Bound, totals: pl.DataFrame) -> dict[str, Unscored]:
+    """For each model of `totals`, which is `evaluate`'s table without keys."""
+    source = bound.source
+    found = {}
+    flawed = _flawed_columns(source.as_rows("")) if source.has_rows else set()
+    for row in totals.iter_rows(named=True):
+        in_rows = _in_rows(source.as_rows(""), row["pred"], flawed) if source.has_rows else {}
+        no_prediction = row["n_missing"] - row[NO_ACTUAL] - in_rows.get("no weight", 0)
+        is_mixed = bound.weight is not None and not source.has_rows
+        causes = {
+            "no actual": row[NO_ACTUAL],
+            "no prediction" + " or weight" * is_mixed: no_prediction,
+            **dict.fromkeys(["no weight", NAN, INFINITY], 0) | in_rows,
+        }
+        further = {
+            f"{_cause(bound, metric)}, for {label}": max(row["n"] - row[f"{label}_n"], 0)
+            for label, metric in bound.metrics.items()
+            if f"{label}_n" in row
+        }
+        total = sum(causes.values()) + max(further.values(), default=0)
+        found[row["pred"]] = Unscored(causes | further, total)
+    return found
+
+
+def _cause(bound: Bound, metric: Metric) -> str:
+    inputs = metric.inputs()
+    if not inputs:
+        suffix = bound.source.trace(metric).scope.suffix
+        return (
+            "an actual of zero"
+            if "zero_actual" in suffix
+            else "an undefined group"
+            if not suffix
+            else "a reason to be skipped"
+        )
+    role, column = next(iter(inputs.items()))
+    is_quantile = "{pred}" in describe(column) or not metric.needs_point
+    return _LACKING.get(role, "no quantile" if is_quantile else f"no {describe(column)}")
+
+
+def _inputs(source: RowSource, pred: str) -> set[str]:
+    inputs = source.models[pred].inputs.values()
+    return {column for roles in inputs for column in roles.values()} & set(source.schema)
+
+
+def _flawed_columns(source: RowSource) -> set[str]:
+    columns = set().union(*(_inputs(source, pred) for pred in source.preds))
+    sums = source.collect(source.rows.select(pl.col(columns).sum().is_finite()))
+    return {column.name for column in sums if not column.item()}
+
+
+def _in_rows(source: RowSource, pred: str, flawed: set[str]) -> dict[str, int]:
+    """The causes that a table's counts do not tell apart."""
+    scope, columns, tests = source.complete_rows(pred), _inputs(source, pred), {}
+    if scope.weight is not None:
+        tests["no weight"] = scope.inputs["actual"].is_not_null() & (scope.weight.fill_null(0) == 0)
+    if own := columns & flawed:
+        is_complete = scope.among(pl.all_horizontal(pl.col(columns).is_not_null()))
+        has_nan = pl.any_horizontal(pl.col(own).is_nan())
+        tests[NAN] = is_complete & has_nan
+        tests[INFINITY] = is_complete & ~has_nan & pl.any_horizontal(pl.col(own).is_infinite())
+    counts = {cause: test.sum() for cause, test in tests.items()}
+    return source.collect(source.rows.select(**counts)).row(0, named=True) if counts else {}

@@ -6,7 +6,8 @@ theme:
   name: readthedocs
   highlightjs: false
 nav:
-  - Getting started: index.md
+  - Tutorial: index.md
+  - Expressions and arrays: expressions.md
   - Dirty data and normalizers: rules.md
   - Tables: tables.md
   - Metrics: metrics.md
@@ -14,9 +15,12 @@ nav:
   - How sure, which model, where: inference.md
   - In a pipeline: pipelines.md
   - The report: report.md
+  - Plots: plots.md
   - Command line: command-line.md
   - Other libraries: other-libraries.md
   - Performance: performance.md
+  - Limits and compatibility: limits.md
+  - Glossary: glossary.md
   - Summary format: summary-format.md
   - API reference: api.md
   - Contributing: contributing.md

@@ -6,7 +6,7 @@ import warnings
 
 import polars as pl
 
-from benchmarks import expressions, inference, pipelines, tables
+from benchmarks import expressions, inference, pages, pipelines, tables
 from benchmarks.harness import OURS, extra_memory, run
 
 SUITES = {
@@ -26,12 +26,15 @@ SUITES = {
         tables.options,
         tables.inputs,
         inference.intervals,
+        inference.over_time,
         inference.compare,
         inference.rank,
+        inference.change,
         inference.worst,
         pipelines.summaries,
         pipelines.dask,
-        pipelines.page,
+        pages.page,
+        pages.plots,
         pipelines.command,
     )
 }

@@ -7,6 +7,7 @@ import polarbearings as pb
 import polars as pl
 import polars_ds as pds
 import sklearn.metrics
+from sklearn.dummy import DummyRegressor
 from utilsforecast import losses
 
 import polars_nmae as pn
@@ -228,7 +229,7 @@ def eager(rows: int) -> Iterator[Race]:
 
 
 def arrays(rows: int) -> Iterator[Race]:
-    """A metric called on two NumPy arrays."""
+    """A metric called on two NumPy arrays, on a Series, and as a scorer."""
     y, pred = (column.to_numpy() for column in forecasts(rows, count=1).select("y", "m0"))
     for metric, theirs in {
         pn.MAE: sklearn.metrics.mean_absolute_error,
@@ -237,3 +238,11 @@ def arrays(rows: int) -> Iterator[Race]:
     }.items():
         peers = {"scikit-learn": partial(theirs, y, pred)}
         yield Race(metric.name, lambda metric=metric: metric()(y, pred), peers, lambda v: [v])
+    actual, predicted = pl.Series(y), pl.Series(pred)
+    peers = {"formula": lambda: (actual - predicted).abs().mean() / actual.mean()}
+    yield Race("nmae of a Series", lambda: actual.metrics.nmae(predicted), peers, lambda v: [v])
+    fitted = DummyRegressor().fit(features := pred[:, None], y), features, y
+    peers = {
+        "scikit-learn": partial(sklearn.metrics.get_scorer("neg_mean_absolute_error"), *fitted)
+    }
+    yield Race("scorer", partial(pn.scorer("mae"), *fitted), peers, lambda v: [v])

@@ -1,7 +1,8 @@
-"""Intervals, `compare` and `worst_segments`."""
+"""Intervals, `compare`, `rank`, `change` and `worst_segments`."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import polarbearings as pb
@@ -13,10 +14,12 @@ from benchmarks.data import (
     FIVE_METRICS,
     REPORT_KEYS,
     REPORT_LEVELS,
+    duckdb_with,
     forecasts,
     labels,
     models,
     with_groups,
+    with_series,
 )
 from benchmarks.harness import Race, scores
 
@@ -85,18 +88,75 @@ def compare(rows: int) -> Iterator[Race]:
     )
 
 
+def over_time(rows: int) -> Iterator[Race]:
+    """MAE of 4 models with intervals over 100 times. The peer has Newey and West's, with 4 lags."""
+    frame, preds = with_series(forecasts(rows), rows // 100), models(4)
+    for name, keys in {
+        "by region and category": REPORT_KEYS[:2],
+        "by series": ["unique_id"],
+    }.items():
+        losses = (pl.col(preds) - pl.col("y")).abs()
+        cells = frame.lazy().group_by(*keys, "ds").agg(losses.sum(), n=pl.len()).sort("ds")
+        columns = {}
+        for pred in preds:
+            mae = pl.sum(pred) / pl.sum("n")
+            z = pl.col(pred) - mae * pl.col("n")
+            lagged = (2 * (1 - lag / 5) * (z * z.shift(lag)).sum() for lag in range(1, 5))
+            variance = sum(lagged, z.pow(2).sum())
+            columns |= {f"mae {pred}": mae, f"margin {pred}": 1.96 * variance.sqrt() / pl.sum("n")}
+        ours = partial(pn.evaluate, frame, "y", preds, "mae", by=keys, ci=0.95, time="ds")
+        peers = {"hand-written": cells.group_by(keys).agg(**columns).collect}
+        yield Race(name, ours, peers, lambda table: scores(table.select(r"^mae( .*)?$")))
+
+
 def rank(rows: int) -> Iterator[Race]:
-    """`rank` by MAE, against the plain table of the same models."""
+    """`rank` by MAE. The peers take each pair's mean, spread and wins, and stop there."""
     ten = forecasts(rows, count=10)
     jobs = {
-        "10 models": (ten, 10, None),
+        "10 models": (ten, 10, []),
         "10 models by region and category": (ten, 10, REPORT_KEYS[:2]),
-        "50 models, a tenth of the rows": (forecasts(rows // 10, count=50), 50, None),
+        "10 models, 5% nulls": (forecasts(rows, count=10, nulls=0.05), 10, []),
+        "50 models, a tenth of the rows": (forecasts(rows // 10, count=50), 50, []),
     }
     for name, (frame, count, by) in jobs.items():
-        plain = partial(pn.evaluate, frame, "y", models(count), "mae", by=by)
-        ours = partial(pn.rank, frame, "y", models(count), by=by)
-        yield Race(name, ours, {"evaluate": plain})
+        preds, database = models(count), duckdb_with(frame)
+        losses = frame.lazy().select(*by, (pl.col(preds) - pl.col("y")).abs())
+        columns = {f"score {pred}": pl.mean(pred) for pred in preds}
+        sql = [*by, *(f'avg({pred}) as "score {pred}"' for pred in preds)]
+        for a, b in combinations(preds, 2):
+            d = pl.col(a) - pl.col(b)
+            columns |= {f"d{a}{b}": d.sum(), f"s{a}{b}": d.pow(2).sum(), f"w{a}{b}": (d < 0).sum()}
+            sql += [f"sum({a} - {b})", f"sum(({a} - {b}) * ({a} - {b}))", f"count_if({a} < {b})"]
+        inner = ", ".join([*by, *(f"abs({pred} - y) as {pred}" for pred in preds)])
+        query = f"select {', '.join(sql)} from (select {inner} from t) group by all"
+        peers = {
+            "hand-written": (losses.group_by(by).agg if by else losses.select)(**columns).collect,
+            "DuckDB": lambda database=database, query=query: database.sql(query).pl(),
+        }
+        ours = partial(pn.rank, frame, "y", preds, by=by)
+        yield Race(name, ours, peers, lambda table: scores(table.select("^score.*$")))
+
+
+def change(rows: int) -> Iterator[Race]:
+    """Two periods by region and category. The peers stop at each period's mean and spread."""
+    frame, keys, is_late = forecasts(rows), REPORT_KEYS[:2], pl.col("week") >= 14
+    database, loss = duckdb_with(frame), (pl.col(models(4)) - pl.col("y")).abs()
+    weekly = frame.lazy().group_by(*keys, "week").agg(loss.sum(), n=pl.len())
+    preds = pl.col(models(4))
+    periods = weekly.group_by(*keys, is_late).agg(
+        (preds.sum() / pl.sum("n")).name.prefix("after "), (preds / pl.col("n")).std()
+    )
+    sums = ", ".join(f"sum(abs({p} - y)) as {p}" for p in models(4))
+    means = ", ".join(f'sum({p}) / sum(n) as "after {p}", stddev({p} / n)' for p in models(4))
+    inner = f"select region, category, week, {sums}, count(*) as n from t group by all"
+    sql = f"select region, category, week >= 14, {means} from ({inner}) group by all"
+    options = {"before": ~is_late, "after": is_late, "by": keys, "time": "week"}
+    yield Race(
+        "MAE of 4 models",
+        partial(pn.change, frame, "y", models(4), **options),
+        {"hand-written": periods.collect, "DuckDB": lambda: database.sql(sql).pl()},
+        lambda table: scores(table.select("^(before|after).*$")),
+    )
 
 
 def planted(rows: int, columns: int) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Summaries, Dask, the report, the command line and the import."""
+"""Summaries, Dask, the command line and the import."""
 
 import io
 import pickle
@@ -20,7 +20,6 @@ from benchmarks.data import (
     labels,
     models,
     scratch,
-    with_series,
 )
 from benchmarks.harness import Race, scores
 from benchmarks.peers import grouping_sets
@@ -50,10 +49,19 @@ def summaries(rows: int) -> Iterator[Race]:
     rescan = grouping_sets(f"'{folder}/*.parquet'", models(4), levels)
     peer = {"DuckDB": lambda: database.sql(rescan).pl()}
     yield Race(
-        f"365 summaries of {10 * rows:,} rows",
+        "evaluate from 365 summaries",
         lambda: pn.read_summary(stored).evaluate(by="segment"),
         peer,
         scores,
+    )
+    day = forecasts(rows)
+    day_sql = grouping_sets("t", models(4), [REPORT_KEYS])
+    in_duckdb = duckdb_with(day)
+    yield Race(
+        "summarize one batch",
+        partial(summarize, day, by=REPORT_KEYS),
+        {"DuckDB": lambda: in_duckdb.sql(day_sql).pl()},
+        lambda result: scores(result.evaluate() if isinstance(result, pn.Summary) else result),
     )
     # DuckDB's query stays the plain table, which is less than these do.
     periods = {"before": pl.col("day") < 337, "after": pl.col("day") >= 337}
@@ -72,7 +80,7 @@ def dask(rows: int) -> Iterator[Race]:
 
     folder, options = year_of_files(10 * rows), {"metrics": FIVE_METRICS, "by": "segment"}
     one = pn.summarize(pl.scan_parquet(folder / "000.parquet"), "y", models(4), **options)
-    name = f"365 files, {len(pickle.dumps(one)) / 1e3:.0f} kB moved for each"
+    print(f"Each file moves {len(pickle.dumps(one)) / 1e3:.0f} kB.", file=sys.stderr)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(
@@ -82,7 +90,7 @@ def dask(rows: int) -> Iterator[Race]:
     ):
         summarize = partial(polars_nmae.distributed.summarize, client, progress=False)
         yield Race(
-            name,
+            "365 files",
             lambda: summarize(folder, "y", models(4), **options).evaluate(),
             {
                 "local scan": lambda: pn.summarize(
@@ -91,14 +99,6 @@ def dask(rows: int) -> Iterator[Race]:
             },
             scores,
         )
-
-
-def page(rows: int) -> Iterator[Race]:
-    """The HTML report for 4 models, over time. No peer makes one."""
-    frame = with_series(forecasts(rows), rows // 100)
-    for name, by in {"3 keys": REPORT_KEYS, f"{rows // 100:,} segments": "unique_id"}.items():
-        make = partial(pn.report, frame, "y", models(4), by=by, time="ds")
-        yield Race(f"{name}, {len(make().to_html().encode()) / 1e6:.1f} MB", make)
 
 
 def python(*arguments: str) -> bytes:
@@ -124,16 +124,25 @@ def command(rows: int) -> Iterator[Race]:
             {"DuckDB": partial(python, "-c", script)},
             lambda text: scores(pl.read_csv(io.BytesIO(text))),
         )
-    if rows >= 1_000_000:
-        flags = [flag for flag in flags if not flag.startswith("--format")]
-        arguments = [
-            "report",
-            str(scratch("command.parquet")),
-            *flags,
-            "--time=week",
-            f"--output={scratch('report.html')}",
-        ]
-        yield Race("report, parquet", partial(python, "-m", "polars_nmae", *arguments))
+    path = scratch("command.parquet")
+    flags = [flag for flag in flags if not flag.startswith(("--format", "--metric"))]
+    command = partial(python, "-m", "polars_nmae")
+    others = {
+        "compare": [
+            "--baseline=m0",
+        ],
+        "rank": [],
+        "change": ["--before=week < 14", "--after=week >= 14"],
+        "summarize": [f"--output={scratch('summary.parquet')}"],
+        "report": [f"--output={scratch('report.html')}"],
+    }
+    for name, own in others.items():
+        ours = partial(command, name, str(path), *flags, "--time=week", *own)
+        yield Race(
+            f"{name}, parquet",
+            ours,
+            {"our evaluate": partial(command, "evaluate", str(path), *flags)},
+        )
     yield Race(
         "import",
         partial(python, "-c", "import polars_nmae"),

@@ -191,6 +191,7 @@ def shapes(rows: int) -> Iterator[Race]:
         "Float32", frame.with_columns(numbers.cast(pl.Float32)), REPORT_LEVELS, tolerance=1e-3
     )
     yield race("Int32", frame.with_columns(numbers.ceil().cast(pl.Int32)), REPORT_LEVELS)
+    yield race("sorted by the keys", frame.sort(REPORT_KEYS), REPORT_LEVELS)
     yield race("30% nulls", forecasts(rows, nulls=0.3), REPORT_LEVELS)
     yield race(
         "1,000 chunks", pl.concat(frame.iter_slices(rows // 1000), rechunk=False), REPORT_LEVELS

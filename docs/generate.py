@@ -31,7 +31,7 @@ options. Below, y is the actual, p the prediction and e = p − y. Means, sums a
 weighted if there is a weight, and variances divide by n. Relative metrics are fractions. Every
 metric is null where no row is complete.
 
-*Streams*: a grouped query stays on Polars' streaming engine. *Merges*: it can go into a
+*Streams*: a lazy grouped query does not load all its rows at once. *Merges*: it can go into a
 [summary](pipelines.md). *Source*: the definition that it follows; see also
 [names in other libraries](other-libraries.md).
 """
@@ -61,6 +61,7 @@ class Methods(ABC, Generic[Result]):
 '''
 PRED = "The prediction. A selector or a list of names gives one column for each."
 WEIGHT = "Row weights. A weight of 2 counts as the row written twice."
+RETURNS = "A Float64 aggregation. On a Series, a float, or None where the score is undefined."
 RULES = (
     "Rows with a null in any input are left out, and the score is null where none remain. "
     "A NaN makes it NaN."
@@ -157,6 +158,7 @@ def method(cls: type[pn.Metric]) -> str:
         filled(f"{notes(cls)} {RULES}"),
         "Parameters\n----------\n"
         + "\n".join(f"{name}\n{filled(text, '    ')}" for name, text in texts.items()),
+        f"Returns\n-------\n{filled(RETURNS)}",
         f"Examples\n--------\n{example(cls, positional)}",
     ]
     docstring = textwrap.indent('"""' + "\n\n".join(paragraphs) + '\n"""', " " * 8)

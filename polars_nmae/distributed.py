@@ -56,6 +56,18 @@ def summarize(
         Read each file with these arguments of `pl.scan_parquet`.
     progress
         Show a progress bar; by default in a terminal or a notebook.
+
+    Returns
+    -------
+    One `Summary` of all the files.
+
+    Examples
+    --------
+    >>> pl.DataFrame({"y": [10, 20], "p": [12, 16]}).write_parquet("rows.parquet")
+    >>> with distributed.Client(processes=False, dashboard_address=None) as client:
+    ...     summary = summarize(client, "rows.parquet", "y", "p", progress=False)
+    >>> summary.evaluate()["mae"].item()
+    3.0
     """
     if not hasattr(client, "submit"):
         raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}")

@@ -29,9 +29,9 @@ def like_a_checkout(request, tmp_path, monkeypatch):
 def _examples(request, doctest_namespace):
     """Docstrings may assume the two imports; pages of the manual must make their own."""
     doctest_namespace.clear()
-    if request.node.path.suffix == ".md":
+    if isinstance(request.node, pytest.DoctestItem):
         request.getfixturevalue("like_a_checkout")
-    else:
+    if request.node.path.suffix != ".md":
         doctest_namespace.update(pl=pl, pn=pn)
     with pl.Config(restore_defaults=True):
         yield

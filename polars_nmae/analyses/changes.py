@@ -82,7 +82,7 @@ def change(
     -------
     The keys, `pred`, `n_before`, `n_after`, the scores `before` and `after`, their `difference`
     with `difference_low` and `difference_high`, `rate_effect` (the total's change that is due to
-    this segment's score), `mix_effect` (that due to its share of the volume), `p_value`, Holm's
+    this segment's score), `mix_effect` (that due to its share of the rows or volume), `p_value`, Holm's
     `p_adjusted`, and `n_units`. The largest rate effect comes first.
 
     Examples

@@ -67,7 +67,7 @@ def compare(
     baseline
         The prediction to beat.
     metric
-        A metric that is built on a loss per row, such as "mae", "nmae", "rmse" or "mase".
+        A loss metric, such as "mae", "nmae", "rmse" or "mase". Bias, R² and medians are not.
     ci
         The confidence level of the interval for the difference.
     horizon

@@ -70,13 +70,13 @@ def evaluate(
     by
         The keys of the segments: names or expressions.
     subtotals
-        "rollup", "cube", or exactly the levels to show, each a list of keys.
+        As in SQL: "rollup", "cube", or the sets of keys to show, such as `[[], ["store"]]`.
     weight
         Row weights.
     common_rows
         Score only the rows that every prediction has.
     sum_to
-        Add the complete rows up per value of these keys, and score the sums.
+        Add up actuals and predictions per value of these keys, such as "week", and score the sums.
     average_over
         Score each group of these keys alone, and average the scores.
     history
@@ -84,10 +84,10 @@ def evaluate(
     ci
         A confidence level such as 0.95, which adds `<label>_low`, `<label>_high` and `n_units`.
     cluster
-        Keys whose rows move together, such as a series or a customer. By default the series of
-        `history`. An empty list takes the rows as independent.
+        For intervals: the keys of groups whose errors are correlated, such as a customer. By
+        default the series of `history`. An empty list takes the rows as independent.
     time
-        A date, time or number. Rows of one time, and of nearby times, may then move together.
+        For intervals: a date, time or number. Errors at nearby times may then be correlated.
     storage_options
         For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
 

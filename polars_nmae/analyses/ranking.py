@@ -67,11 +67,11 @@ def rank(
     data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time, storage_options
         As in `evaluate`.
     metric
-        A metric that is built on a loss per row, such as "mae", "nmae", "rmse" or "mase".
+        A loss metric, such as "mae", "nmae", "rmse" or "mase". Bias, R² and medians are not.
     baseline
         A prediction to rank with the others, and to give a `relative` of 1.
     ci
-        How sure it must be that a model which is truly the best stays a contender.
+        The confidence level: the chance that the truly best model is among the contenders.
 
     Returns
     -------

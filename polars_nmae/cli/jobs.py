@@ -12,12 +12,12 @@ import polars as pl
 import polars_nmae as pn
 from polars_nmae.cli.conditions import condition, require_true_order
 from polars_nmae.cli.csv import CsvOptions
-from polars_nmae.cli.files import as_data, is_summary, reading, typed_keys
+from polars_nmae.cli.files import as_data, is_summary
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.metric_specs import parse_metric
 from polars_nmae.cli.options import Grouping, Scoring, Sources
-from polars_nmae.core.quantile_columns import quantile_columns
-from polars_nmae.inputs import SCALES, collect, find_sources
+from polars_nmae.cli.tables import Reader
+from polars_nmae.inputs import SCALES, find_sources
 
 
 @dataclass(frozen=True)
@@ -96,89 +96,34 @@ def opened(
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
 
-    times = [name for name in (scoring.time, sources.cutoff) if name is not None]
-    keys = [*scoring.by, *grouping.cluster, *grouping.sum_to, *grouping.average_over]
-    keys += [*sources.series, *times, *tested]
-    metrics, preds = scoring.metrics(), scoring.pred
-    weight, others = [scoring.weight] if scoring.weight else [], [baseline] if baseline else []
-    wanted = Wanted.of(scoring.actual, [*preds, *others], weight, keys, metrics)
-    if history:
-        wanted = replace(wanted, required=[name for name in wanted.required if name not in SCALES])
-
     with ExitStack() as stack, _progress(names):
-
-        def read(paths: Sequence[str], columns: Wanted) -> pl.LazyFrame:
-            return stack.enter_context(reading(paths, columns, csv, store))
-
-        def typed(rows: pl.LazyFrame, numbers: Sequence[str]) -> pl.LazyFrame:
-            """Text can be told from dates and numbers only by all of it, so the rows are loaded."""
-            texts = {name for name, dtype in rows.collect_schema().items() if dtype == pl.String}
-            if not texts & {*numbers, *times}:
-                return rows
-            return typed_keys(collect(rows), numbers, times, scoring.time_format).lazy()
-
-        if actuals or sources.model or sources.quantile:
-            on = {
-                ours: theirs or ours for ours, _, theirs in (k.partition("=") for k in sources.on)
-            }
-            if not on:
-                raise ValueError("--actuals, --model and --quantile need --on, the keys of a case")
-            whole = replace(wanted, required=[], everything=True)
-            forecasts = typed(read(names, replace(whole, required=[*on, *preds])), [*on, *tested])
-            truth = None
-            if actuals:
-                truth = read(actuals, replace(whole, required=[*on.values(), scoring.actual]))
-                truth = typed(truth.rename({t: o for o, t in on.items()}), [*on, *tested])
-            rows, preds = _aligned(forecasts, truth, list(on), preds, sources)
+        reader = Reader(stack, scoring, sources, csv, tested)
+        wanted = _wanted(scoring, sources, grouping, baseline, reader.times + tested)
+        if sources.actuals or sources.model or sources.quantile:
+            rows, preds = reader.aligned(names, actuals, wanted)
         else:
             is_unsettled = has_units and scoring.time is None and not grouping.cluster
-            rows = typed(read(names, replace(wanted, dates=is_unsettled)), tested)
+            rows, preds = (
+                reader.read(names, replace(wanted, dates=is_unsettled), tested),
+                scoring.pred,
+            )
         require_true_order(rows, tests)
         if scoring.where:
             rows = rows.filter(condition(scoring.where))
-
-        past = None
-        if history:
-            if scoring.time is None:
-                raise ValueError("--history needs --time")
-            train = read(
-                history, Wanted.of(scoring.actual, [], [], [*sources.series, scoring.time], [])
-            )
-            past = pn.History(
-                typed(train, [key for key in sources.series if key in {*tested, *sources.on}]),
-                scoring.actual,
-                series=sources.series,
-                time=scoring.time,
-                season=int(sources.season) if sources.season.isdecimal() else sources.season,
-                cutoff=sources.cutoff,
-            )
+        past = reader.history(history) if history else None
         data = as_data(rows, [] if scoring.where or sources.on else names)
-        yield Job(data, scoring.actual, preds, list(metrics), scoring, grouping, past)
+        yield Job(data, scoring.actual, preds, list(scoring.metrics()), scoring, grouping, past)
 
 
-def _aligned(
-    forecasts: pl.LazyFrame,
-    truth: pl.LazyFrame | None,
-    on: list[str],
-    preds: list[str],
-    sources: Sources,
-) -> tuple[pl.LazyFrame, list[str]]:
-    """The aligned rows, and the names of their models."""
-    if not (sources.model or sources.quantile):
-        schema = forecasts.collect_schema()
-        quantiles = {name for own in quantile_columns(schema).values() for name in own.values()}
-        keep = [name for name in schema if name not in {*preds, *quantiles}]
-        return pn.align(forecasts, truth, on=on, keep=keep), preds
-    if len(preds) > 1:
-        raise ValueError("with --model or --quantile, give one --pred: the column of values")
-    rows = pn.align(
-        forecasts, truth, on=on, value=preds[0], model=sources.model, quantile=sources.quantile
-    )
-    if sources.model:
-        preds = sorted(
-            collect(forecasts.select(pl.col(sources.model).cast(pl.String).unique())).to_series()
-        )
-    return rows, preds
+def _wanted(
+    scoring: Scoring, sources: Sources, grouping: Grouping, baseline: str | None, keys: list[str]
+) -> Wanted:
+    groups = [*grouping.cluster, *grouping.sum_to, *grouping.average_over, *sources.series]
+    preds, weight = [*scoring.pred, *filter(None, [baseline])], [*filter(None, [scoring.weight])]
+    actual = str(scoring.actual)
+    wanted = Wanted.of(actual, preds, weight, [*scoring.by, *groups, *keys], scoring.metrics())
+    supplied = SCALES if sources.history else ()
+    return replace(wanted, required=[name for name in wanted.required if name not in supplied])
 
 
 def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, grouping: Grouping) -> Job:

@@ -27,7 +27,7 @@ class Scoring:
     where: str | None = None
     """Use only the rows that meet this SQL condition."""
     time: str | None = None
-    """A column of dates or numbers, where rows that are close in time may move together."""
+    """A column of dates or numbers, for tests that allow for autocorrelated errors."""
     time_format: str | None = None
     """How dates in text are spelled, such as %d/%m/%Y, where that is ambiguous."""
 
@@ -73,7 +73,7 @@ class Grouping:
     ci: float | None = None
     """The confidence level of intervals and tests. Where they are always made, it is 0.95."""
     cluster: list[str] = field(default_factory=list)
-    """A key whose rows move together, for intervals and tests."""
+    """A key, such as a customer, whose rows have correlated errors. For intervals and tests."""
     independent_rows: bool = False
     """Take each row as independent, even though the files have a column of dates."""
 

@@ -16,7 +16,30 @@ from polars_nmae.core.rows import Rows
 
 
 def column(*, default: Any = MISSING, kw_only: bool = False) -> Any:
-    """Declare a field of a metric as a further input, which `rows["field"]` then reads."""
+    """Declare that a field of your metric names a column, which `rows["field"]` then reads.
+
+    Parameters
+    ----------
+    default
+        The column to use if none is given.
+    kw_only
+        Whether the field must be passed by keyword.
+
+    Returns
+    -------
+    A dataclass field.
+
+    Examples
+    --------
+    >>> class Cost(pn.LossMetric):
+    ...     price: str = pn.column()
+    ...
+    ...     def loss(self, rows):
+    ...         return "cost", rows.error.abs() * rows["price"]
+    >>> rows = {"y": [10, 20], "p": [12, 16], "eur": [5, 1]}
+    >>> pn.evaluate(rows, "y", "p", Cost("eur"))["cost"].item()
+    7.0
+    """
     return field(default=default, kw_only=kw_only, metadata={"column": True})
 
 

@@ -3,6 +3,7 @@
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.cells import CellSource, Stored
+from polars_nmae.engine.keys import require_row_count_free
 from polars_nmae.engine.metrics import Metrics, labelled_metrics
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import (
@@ -40,5 +41,6 @@ __all__ = [
     "labelled_metrics",
     "level_label",
     "needs",
+    "require_row_count_free",
     "users_name",
 ]

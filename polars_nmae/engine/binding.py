@@ -11,7 +11,7 @@ from polars_nmae.core.errors import require, require_choice, require_count, unkn
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.cells import Stored
-from polars_nmae.engine.keys import Keys
+from polars_nmae.engine.keys import Keys, require_row_count_free
 from polars_nmae.engine.metrics import Metrics, labelled_metrics
 from polars_nmae.engine.numbers import Numbers
 from polars_nmae.engine.segments import Segments, Subtotals
@@ -53,7 +53,9 @@ def bind(
     if isinstance(data, Stored):
         given = {"weight": weight, "common_rows": common_rows or None, "history": history}
         for name in (name for name, value in given.items() if value is not None):
-            raise ValueError(f"{name} is settled when a summary is made; pass it to pn.summarize")
+            raise ValueError(
+                f"{name} cannot be changed once a summary is made; pass it to pn.summarize"
+            )
         labelled = labelled_metrics(metrics, data.metrics)
         stored = data._source()
         keys = Keys(Resolver(open_data(stored.cells.select(data.keys))), by, by_role, groups)
@@ -62,6 +64,7 @@ def bind(
             if needs_units
             else None
         )
+        require_row_count_free(stored.cells.select(data.keys).collect(), keys.exprs())
         source, baseline_name = _picked(stored.with_columns(*keys.exprs()), pred, baseline)
         _require_stored(source, labelled, list(data.metrics))
         names, is_lazy = (data.actual, data.weight), False
@@ -133,6 +136,6 @@ def _require_summable(metrics: Mapping[str, Metric], scales: set[str], *, weight
         if metric.is_summable or are_scales:
             continue
         raise ValueError(
-            f"{metric.label} cannot be used with sum_to, since its further inputs "
+            f"{metric.label} cannot be used with sum_to, since its other columns "
             f"({', '.join(metric.inputs())}) do not add up; sum the data first, or for a scale pass history="
         )

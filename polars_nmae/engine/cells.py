@@ -16,12 +16,14 @@ from polars_nmae.engine.segments import PRED, Segments, aggregate
 from polars_nmae.engine.source import (
     ALL_ROWS,
     BASELINE,
+    BATCH,
     NO_ACTUAL,
     SCORED_ROWS,
     Needs,
     Source,
     row_counts,
 )
+from polars_nmae.inputs import literal_column
 
 
 class Stored(ABC):
@@ -114,8 +116,12 @@ class CellSource(Source):
         return self.collect(self.cells.select(name)).to_series()
 
     def count(self) -> int:
-        each = self.collect(self.cells.group_by(PRED).agg(pl.sum(ALL_ROWS)))
-        return int(max(each[ALL_ROWS], default=0))
+        # A model may be absent for some keys, so each counts by the model that has most.
+        others = {*self.stored, PRED, BATCH}
+        keys = [literal_column(name) for name in self.schema if name not in others]
+        each = self.cells.group_by(*keys, PRED).agg(pl.sum(ALL_ROWS))
+        most = each.group_by(keys or pl.lit(0)).agg(pl.max(ALL_ROWS))
+        return int(self.collect(most)[ALL_ROWS].sum())
 
     def emptied(self) -> Self:
         return replace(self, cells=self.cells.clear())

@@ -1,13 +1,13 @@
 """The arguments that name keys: `by`, `sum_to`, `average_over`, `cluster` and `time`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from polars_nmae.core.errors import listed, require
 from polars_nmae.engine.segments import group_column, key_column
-from polars_nmae.inputs import Columns, History, Resolver, as_list
+from polars_nmae.inputs import Columns, History, Resolver, as_list, literal_column
 from polars_nmae.uncertainty import Units, choose_units
 
 
@@ -91,6 +91,25 @@ class Keys:
             if not self._groups.setdefault(name, expr).meta.eq(expr):
                 raise ValueError(f"two different keys are named {name!r}; .alias() one of them")
         return list(exprs)
+
+
+def require_row_count_free(keys: pl.DataFrame, exprs: Iterable[pl.Expr]) -> None:
+    """Refuse a mean, a median or a rank of a summary's keys, which would count cells, not rows.
+
+    Such an expression gives itself away when the least or the greatest key is repeated.
+    """
+    for expr in (e.meta.undo_aliases() for e in exprs if isinstance(e, pl.Expr)):
+        names = list(dict.fromkeys(expr.meta.root_names()))
+        if not names or keys.is_empty() or expr.meta.is_column_selection():
+            continue
+        used = keys[names].unique().sort(map(literal_column, names), nulls_last=True)
+        for end in (0, -1):
+            repeated = pl.concat([used, used[[end] * max(used.height, 1000)]])
+            if not repeated.select(expr).head(used.height).equals(used.select(expr)):
+                raise ValueError(
+                    f"{expr} depends on how many rows each key has, and a summary has no rows; "
+                    "use a fixed value, .min() or .max() in place of a mean, a median or a rank"
+                )
 
 
 def _is_date(dtype: pl.DataType) -> bool:

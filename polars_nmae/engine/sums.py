@@ -88,7 +88,7 @@ def _series_of_sums(rows: pl.LazyFrame, series: Sequence[str], sums: Segments) -
         counts = aggregate(rows, [*series, *keys], {"rows": pl.len()})
         if collect(counts.select((pl.col("rows") > 1).any())).item():
             raise ValueError(
-                "a scale from the history is for one time, but a sum holds several rows of one "
+                "the history's scale is for single times, but these sums add up several times of one "
                 "series; add the time (and the cutoff) to sum_to, or sum the data and the history "
                 "to longer periods first"
             )

@@ -46,7 +46,7 @@ class History:
     leading_zeros
         "skip" starts each series at its first value that is not zero.
     in_sample
-        Allow a scale to rest on the times that are scored, as when judging a model's fit.
+        Let the history include the times that are scored, as when scoring the training data.
     storage_options
         For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
 
@@ -95,10 +95,19 @@ class History:
         self._rows = rows if opened.is_lazy else reusable(rows)
 
     def scales(self) -> pl.LazyFrame:
-        """The series keys, `mase_scale`, `msse_scale` and `n_pairs`, to join to the scored rows.
+        """Each series' scales, to join to the scored rows when you use expressions.
 
-        With `cutoff` there is a row for every time in the history, under the cutoff's name,
-        with the scale known by then.
+        Returns
+        -------
+        A LazyFrame with the series keys, `mase_scale`, `msse_scale`, and `n_pairs`, the number of
+        seasonal changes behind them. With `cutoff`, it has a row for every time in the history,
+        in a column named like the cutoff, with the scales as they were known at that time.
+
+        Examples
+        --------
+        >>> train = {"t": [1, 2, 3], "y": [10, 13, 12]}
+        >>> pn.History(train, "y", series=[], time="t", season=1).scales().collect().row(0)
+        (2.0, 5.0, 2)
         """
         table = self._deferred(list(SCALES), None).drop(LAST)
         return table.rename({CUTOFF: self.cutoff} if self.cutoff else {})
@@ -173,8 +182,8 @@ class History:
         is_known = pl.col(SCORED_TIME).cast(dtype) <= pl.col(LAST).cast(dtype)
         message = (
             f"the history reaches to the {self.time!r} of a scored row or beyond, so its scale would "
-            "rest on the future; end the history earlier, pass a cutoff= that is before each row, or pass "
-            "History(in_sample=True) to score a fit"
+            "use values from the future; end the history earlier, pass a cutoff= that is before each "
+            "row, or pass History(in_sample=True) if you are scoring a model on its training data"
         )
         return rows.with_columns(fail_if(is_known, message, pl.col(s)).alias(s) for s in scales)
 

@@ -79,10 +79,10 @@ class Normalized(Metric):
         if isinstance(self.normalizer, pl.Expr):
             return f"the mean of {describe(self.normalizer)}"
         words = {
-            "mean_abs": "mean size",
+            "mean_abs": "mean absolute value",
             "std": "standard deviation",
-            "iqr": "quartile range",
-            "max": "largest size",
+            "iqr": "interquartile range",
+            "max": "largest absolute value",
         }
         if isinstance(self.normalizer, str):
             return f"the {words.get(self.normalizer, self.normalizer)} of the actuals"

@@ -90,7 +90,7 @@ class MPE(_RelativeToActual):
 
 
 class SMAPE(ErrorLoss):
-    """Symmetric MAPE: each error as a fraction of the mean size of actual and prediction.
+    """Symmetric MAPE: each error over the mean of the absolute actual and prediction.
 
     It runs from 0 to 2. A row where both values are zero has no error.
     """

@@ -23,7 +23,7 @@ def _pinball(error: pl.Expr, quantile: float) -> pl.Expr:
 
 
 class Pinball(ErrorLoss):
-    """Pinball loss: the error of a forecast quantile, with each side priced by the quantile."""
+    """Pinball loss: the error of a forecast quantile, weighted by the side that it falls on."""
 
     equation = "mean((1 − quantile) × e if e > 0, else quantile × |e|)"
     source = "scikit-learn `mean_pinball_loss`"
@@ -221,7 +221,7 @@ class CRPS(ErrorLoss):
 
 
 class ScaledCRPS(CRPS):
-    """Scaled CRPS: the CRPS as a fraction of the mean size of the actuals.
+    """Scaled CRPS: the CRPS as a fraction of the mean absolute actual.
 
     Null where all actuals are zero.
     """

@@ -23,7 +23,7 @@ class MSE(ErrorLoss):
 
 
 class RMSE(MSE):
-    """Root mean squared error: a typical error in the unit of the data, led by the large ones."""
+    """Root mean squared error: a typical error in the unit of the data, in which large errors count more."""
 
     equation = "√mse"
     source = "scikit-learn `root_mean_squared_error`"
@@ -108,7 +108,7 @@ class Huber(ErrorLoss):
     equation = "mean(e² / 2 if |e| ≤ delta, else delta × (|e| − delta / 2))"
     source = "SciPy `special.huber`"
     delta: float = 1.0
-    """The size of error at which the loss turns from squared to linear."""
+    """The absolute error at which the loss turns from squared to linear."""
 
     def check(self) -> None:
         require(is_number(self.delta) and self.delta > 0, "delta", self.delta, "a positive number")

@@ -33,6 +33,10 @@ class MetricsNamespace(Methods[pl.Expr]):
         weight
             Row weights.
 
+        Returns
+        -------
+        A Float64 aggregation, named after the prediction and the metric.
+
         Examples
         --------
         >>> frame = pl.DataFrame({"y": [1, 3], "a": [2, 3], "b": [1, 7]})
@@ -57,6 +61,10 @@ def actual(values: str | pl.Expr) -> MetricsNamespace:
     ----------
     values
         The actual values: a column name or an expression.
+
+    Returns
+    -------
+    An object with a method for each metric.
 
     Examples
     --------

@@ -34,6 +34,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -67,6 +71,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -96,6 +104,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -129,6 +141,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -159,6 +175,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -188,6 +208,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -226,6 +250,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -256,6 +284,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -289,6 +321,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -318,6 +354,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -349,6 +389,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -384,6 +428,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -413,6 +461,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -447,6 +499,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -480,6 +536,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -496,7 +556,7 @@ class Methods(ABC, Generic[Result]):
         return self._score(metrics.MPE, pred, weight, zeros=zeros)
 
     def smape(self, pred: Pred, *, weight: Weight = None) -> Result:
-        """Symmetric MAPE: each error as a fraction of the mean size of actual and prediction.
+        """Symmetric MAPE: each error over the mean of the absolute actual and prediction.
 
         With y the actual, p the prediction and e = p − y: `mean(2 × |e| / (|y| + |p|))`.
 
@@ -509,6 +569,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -543,6 +607,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -574,6 +642,10 @@ class Methods(ABC, Generic[Result]):
             The forecast of each quantile, as in `{0.1: "low", 0.5: "median", 0.9: "high"}`.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -611,6 +683,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -643,6 +719,10 @@ class Methods(ABC, Generic[Result]):
             The upper end.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -685,6 +765,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({
@@ -723,6 +807,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({
@@ -743,7 +831,7 @@ class Methods(ABC, Generic[Result]):
         return self._score(metrics.IntervalWidth, lower, weight, lower=lower, upper=upper)
 
     def pinball(self, pred: Pred, *, quantile: float, weight: Weight = None) -> Result:
-        """Pinball loss: the error of a forecast quantile, with each side priced by the quantile.
+        """Pinball loss: the error of a forecast quantile, weighted by the side that it falls on.
 
         With y the actual, p the prediction and e = p − y: `mean((1 − quantile) × e if e > 0, else
         quantile × |e|)`.
@@ -759,6 +847,10 @@ class Methods(ABC, Generic[Result]):
             The quantile that is forecast, from 0 to 1.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -776,7 +868,7 @@ class Methods(ABC, Generic[Result]):
         return self._score(metrics.Pinball, pred, weight, quantile=quantile)
 
     def scaled_crps(self, quantiles: Mapping[float, Input], *, weight: Weight = None) -> Result:
-        """Scaled CRPS: the CRPS as a fraction of the mean size of the actuals.
+        """Scaled CRPS: the CRPS as a fraction of the mean absolute actual.
 
         With y the actual, p the prediction and e = p − y: `crps / mean(|y|)`.
 
@@ -789,6 +881,10 @@ class Methods(ABC, Generic[Result]):
             The forecast of each quantile, as in `{0.1: "low", 0.5: "median", 0.9: "high"}`.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -835,6 +931,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({
@@ -870,6 +970,10 @@ class Methods(ABC, Generic[Result]):
             The mean absolute seasonal change of each row's series. `History` supplies the default.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -907,6 +1011,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({
@@ -942,6 +1050,10 @@ class Methods(ABC, Generic[Result]):
             The prediction to beat. Only rows that have both predictions are scored.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -979,6 +1091,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({
@@ -1012,6 +1128,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1048,6 +1168,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1077,6 +1201,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1108,6 +1236,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1137,6 +1269,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1173,6 +1309,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1204,6 +1344,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1220,7 +1364,7 @@ class Methods(ABC, Generic[Result]):
         return self._score(metrics.R2, pred, weight)
 
     def rmse(self, pred: Pred, *, weight: Weight = None) -> Result:
-        """Root mean squared error: a typical error in the unit of the data, led by the large ones.
+        """Root mean squared error: a typical error in the unit of the data, in which large errors count more.
 
         With y the actual, p the prediction and e = p − y: `√mse`.
 
@@ -1233,6 +1377,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1264,6 +1412,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1294,6 +1446,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1323,9 +1479,13 @@ class Methods(ABC, Generic[Result]):
         pred
             The prediction. A selector or a list of names gives one column for each.
         delta
-            The size of error at which the loss turns from squared to linear.
+            The absolute error at which the loss turns from squared to linear.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1357,6 +1517,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1387,6 +1551,10 @@ class Methods(ABC, Generic[Result]):
         weight
             Row weights. A weight of 2 counts as the row written twice.
 
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+
         Examples
         --------
         >>> df = pl.DataFrame({"y": [10, 20, 40, 90], "pred": [12, 16, 41, None]})
@@ -1416,6 +1584,10 @@ class Methods(ABC, Generic[Result]):
             The prediction. A selector or a list of names gives one column for each.
         weight
             Row weights. A weight of 2 counts as the row written twice.
+
+        Returns
+        -------
+        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------

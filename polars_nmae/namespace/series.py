@@ -28,7 +28,24 @@ class SeriesMetrics(Methods[float | None]):
         self._actual = actual
 
     def score(self, metric: str | Metric, pred: Any, *, weight: Any = None) -> float | None:
-        """Score with any `Metric`, built in or your own."""
+        """Score with any `Metric`, built in or your own.
+
+        Parameters
+        ----------
+        metric
+            An object such as `pn.NMAE(normalizer="range")`, or a metric's name.
+        pred, weight
+            The predictions and the row weights: a Series or another array.
+
+        Returns
+        -------
+        The score, or None where it is undefined.
+
+        Examples
+        --------
+        >>> pl.Series([10, 20]).metrics.score(pn.MAE(), [12, 16])
+        3.0
+        """
         return score_arrays(to_metric(metric), self._actual, pred, weight)
 
     def _score(self, cls: type[Metric], pred: Any, weight: Any, **options: Any) -> float | None:

@@ -94,7 +94,7 @@ def rank(table: Table, *, by: Keys = None, top: int = 24) -> alt.LayerChart:
     points = points.join(kept, keys or PRED, "semi", nulls_equal=True, maintain_order="left")
     left_out, what = sizes.height - kept.height, "smallest segments" if keys else "last models"
     notes = [
-        "Lower is better. Each pair of models is compared on the rows that it shares.",
+        "Lower is better. 1 is the baseline or, without one, the average model.",
         "A hollow point is beaten by another model; a solid one may be the best.",
         f"The {left_out:,} {what} are left out." if left_out else "",
     ]

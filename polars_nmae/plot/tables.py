@@ -26,7 +26,8 @@ class Level:
     @classmethod
     def of(cls, table: Table, by: Keys, analysis: str, needs: Sequence[str] = ("n",)) -> "Level":
         if not isinstance(table, Table):
-            raise TypeError(f"pass the table that pn.{analysis} gives, not {type(table).__name__}")
+            kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
+            raise TypeError(f"pass the Polars table that pn.{analysis} gives, not a {kind}")
         table = table.lazy().collect()
         if lacking := [name for name in (PRED, *needs) if name not in table]:
             raise ValueError(
@@ -34,6 +35,8 @@ class Level:
                 f"the columns {listed(lacking)}"
             )
         own = [name for name in table.columns[: table.columns.index(PRED)] if name != GROUPING]
+        if by is None and GROUPING in table and table[GROUPING].n_unique() == 1:
+            by = [key for key in own if f", {key}, " in f", {table[GROUPING][0]}, "]
         keys = own if by is None else [by] if isinstance(by, str) else list(by)
         for key in set(keys) - set(own):
             raise ValueError(unknown("key", key, own))

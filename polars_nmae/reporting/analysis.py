@@ -151,7 +151,7 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
         levels=levels,
         chart_levels=chart_levels,
         bins=bins,
-        unscored=unscored(bound, totals),
+        unscored=unscored(bound, totals, rows),
         comparison=against(models[0]),
         baseline_comparison=against(bound.baseline),
         timeline=timeline(charted, time, splitting, confidence, with_bias=has_points)

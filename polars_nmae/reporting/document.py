@@ -36,7 +36,7 @@ class Report:
     over_time : pl.DataFrame | None
         From `evaluate`, per period.
     change : pl.DataFrame | None
-        From `change`: the best model in the latest period against all those before.
+        From `change`: the charted models in the latest period against all those before.
     charts : dict
         The Altair charts, by their headings on the page.
     """
@@ -62,11 +62,35 @@ class Report:
         return self._analysis.with_all_intervals()
 
     def to_html(self) -> str:
-        """The page, with everything that it needs inside."""
+        """The page as text.
+
+        Returns
+        -------
+        HTML with all its scripts and data inside.
+
+        Examples
+        --------
+        >>> pn.report({"y": [10, 20], "p": [12, 16]}, "y", "p").to_html()[:15]
+        '<!doctype html>'
+        """
         return self._page
 
     def write_html(self, path: PathLike) -> None:
-        """Write the page atomically. It opens offline."""
+        """Write the page to a file, which opens offline.
+
+        Parameters
+        ----------
+        path
+            The file. It keeps its old content until all of the new is written.
+
+        Returns
+        -------
+        None.
+
+        Examples
+        --------
+        >>> pn.report({"y": [10, 20], "p": [12, 16]}, "y", "p").write_html("report.html")
+        """
         with atomic_write(path) as stream:
             stream.write(self._page.encode())
 
@@ -108,8 +132,8 @@ def report(
     data, actual, pred, by, weight, sum_to, average_over, history, cluster, storage_options
         As in `evaluate`.
     metrics
-        As in `evaluate`. The first one that is built on a row loss leads the page and picks the
-        best model; MAE is added if there is none.
+        As in `evaluate`. The first loss metric among them, such as MAE, NMAE or RMSE, ranks the
+        models and is the one in the charts. MAE is added if there is none.
     time
         A date, datetime or number column, for the intervals and the charts over time. If neither
         this nor a cluster is named and the data has one date column, that is taken.

@@ -33,7 +33,9 @@ def figures(analysis: Analysis) -> dict[str, list[Figure]]:
     timeline = analysis.timeline
     return {
         "keys": list(_by_key(analysis)),
-        "time": [] if timeline is None else list(_over_time(analysis.lead, timeline)),
+        "time": []
+        if timeline is None
+        else list(_over_time(analysis.lead, analysis.best, timeline)),
         "shape": list(_of_shape(analysis)),
     }
 
@@ -47,7 +49,7 @@ def _by_key(analysis: Analysis) -> Iterator[Figure]:
         yield Figure(plot.rank(analysis.ranking))
 
 
-def _over_time(lead: str, timeline: Timeline) -> Iterator[Figure]:
+def _over_time(lead: str, best: str, timeline: Timeline) -> Iterator[Figure]:
     per = f"Per {timeline.width}." if timeline.width else ""
     scores = timeline.scores
     if scores[PERIOD].is_null().all():
@@ -68,7 +70,9 @@ def _over_time(lead: str, timeline: Timeline) -> Iterator[Figure]:
         yield Figure(plot.over_time(timeline.split, lead, time=timeline.time), per)
     if timeline.key is not None and timeline.change is not None:
         with suppress(ValueError):  # the metric has no effects
-            yield Figure(plot.change(timeline.change), "The latest period against all before.")
+            yield Figure(
+                plot.change(timeline.change, pred=best), "The latest period against all before."
+            )
 
 
 def _of_shape(analysis: Analysis) -> Iterator[Figure]:

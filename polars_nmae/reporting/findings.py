@@ -9,9 +9,11 @@ from polars_nmae.engine import GROUPING
 from polars_nmae.plot.labels import counted, number, percent, texts
 from polars_nmae.reporting.analysis import NET, Analysis, by_model, divided_by_the_mean
 from polars_nmae.reporting.failures import Failures
-from polars_nmae.reporting.timeline import PERIOD, Timeline
+from polars_nmae.reporting.timeline import PERIOD, Timeline, with_actuals
 from polars_nmae.reporting.unscored import Unscored
-from polars_nmae.reporting.verdict import Answer, is_finite, joined
+from polars_nmae.reporting.verdict import Answer, is_finite, joined, why_not_compared
+
+_WORSE, _STOPPED, _UNKNOWN = "{} got worse", "{} has no score", "Too little data to tell for {}"
 
 
 def p_value(value: float | None) -> str:
@@ -24,12 +26,13 @@ def where_it_fails(analysis: Analysis) -> Answer:
     failures = analysis.failures
     if failures.why_not:
         return Answer("Not searched", failures.why_not)
+    is_root = getattr(analysis.bound.metrics[analysis.lead], "root", False)
     for worst in failures.proven(analysis.alpha):
         return Answer(
             worst["in_words"],
             f"There the {analysis.lead} of {failures.model} is {number(worst['score'])}, against "
             f"{number(worst['rest_score'])} elsewhere. Closing that gap would remove "
-            f"{percent(worst['excess_share'])} of all its error.",
+            f"{percent(worst['excess_share'])} of all its {'squared ' * is_root}error.",
         )
     text = "The test is cautious, and needs 30 scored rows in a segment."
     if failures.table is not None and not failures.table.is_empty():
@@ -88,39 +91,39 @@ def on_baseline(analysis: Analysis, failures: Failures) -> str:
     model, baseline, lead = failures.model, analysis.bound.baseline, analysis.lead
     test = by_model(analysis.baseline_comparison)[model]
     if not is_finite(test["difference"]):
-        return f"{model} and {baseline} have no scored rows in common."
+        return why_not_compared(model, str(baseline), test, lead)
     overall = (
         f"Overall, {model} has {lead} {number(test['score'])} and {baseline} has "
         f"{number(test['baseline_score'])} ({p_value(test['p_adjusted'])})."
     )
     if failures.why_not:
         return f"{overall} {failures.why_not}"
-    if failures.proven(analysis.alpha):
+    has_segments = bool(failures.proven(analysis.alpha))
+    if test["difference"] > 0 and _is_clear(test["p_adjusted"], analysis):
+        most = " These segments hold much of that, and others may be worse too." * has_segments
+        return f"{overall} So {model} is worse on the whole.{most}"
+    if has_segments:
         return f"{overall} In these segments {model} is the worse of the two."
-    if test["difference"] > 0:
-        return f"{overall} {model} is worse overall, and no single segment stands out."
     return f"{overall} No segment was found where {model} is worse by more than chance."
 
 
 def on_time(analysis: Analysis, timeline: Timeline) -> list[Answer]:
-    periods = timeline.of_model(analysis.best)
     if timeline.change is None:
         return []
-    names = texts(periods[PERIOD]).to_list()
-    named = [
-        f"The {timeline.width} from {name}" if timeline.width else f"{timeline.time} = {name}"
-        for name in names
-    ]
-    periods = periods.with_columns(name=pl.Series(named))
+    periods = with_actuals(timeline.scores)
+    start = f"The {timeline.width} from " if timeline.width else f"{timeline.time} = "
+    names = periods.to_frame().with_columns(name=start + texts(periods))
+    own = timeline.scores.filter(pl.col("pred") == analysis.best).join(names, PERIOD)
     return [
-        _worst_period(analysis, periods),
-        _latest(analysis, timeline, timeline.change, named[-1]),
+        _worst_period(analysis, own),
+        _latest(analysis, timeline.change, timeline.key, names["name"][-1]),
     ]
 
 
 def _worst_period(analysis: Analysis, periods: pl.DataFrame) -> Answer:
     # A period of a few rows, such as a last one cut short, would be the worst by chance.
-    solid = periods.filter(pl.col("score").is_finite(), pl.col("n") >= pl.col("n").median() / 4)
+    solid = periods.filter(pl.col("score").is_finite())
+    solid = solid.filter(pl.col("n") >= pl.col("n").median() / 4)
     if solid.is_empty():
         return Answer("No period has a score", "")
     worst = solid.top_k(1, by="score").row(0, named=True)
@@ -132,28 +135,45 @@ def _worst_period(analysis: Analysis, periods: pl.DataFrame) -> Answer:
     )
 
 
-def _latest(analysis: Analysis, timeline: Timeline, change: pl.DataFrame, name: str) -> Answer:
-    is_total = pl.col(GROUPING) == "total" if timeline.key else pl.lit(True)
-    total = change.filter(is_total).row(0, named=True)
-    text = (
-        f"{name} has {analysis.lead} {number(total['after'])} on {counted(total['n_after'], analysis.noun)}, "
-        f"against {number(total['before'])} before ({p_value(total['p_value'])})."
+def _latest(analysis: Analysis, change: pl.DataFrame, key: str | None, period: str) -> Answer:
+    is_total = pl.col(GROUPING) == "total" if key else pl.lit(True)
+    totals, best = by_model(change.filter(is_total)), analysis.best
+
+    def moved(row: dict[str, Any]) -> str:
+        if not row["n_after"]:
+            return f"{row['pred']} has no scored row."
+        return (
+            f"{row['pred']} has {analysis.lead} {number(row['after'])} on "
+            f"{counted(row['n_after'], analysis.noun)}, against {number(row['before'])} before "
+            f"({p_value(row['p_value'])})."
+        )
+
+    headlines = {name: _direction(row, analysis) for name, row in totals.items()}
+    sentences = [f"{period}: {moved(totals[best])}"] if best in totals else []
+    segments = change.filter(
+        ~is_total, pl.col("pred") == best, pl.col("p_adjusted") < analysis.alpha
     )
-    segments = change.filter(~is_total)
-    moved = segments.filter(pl.col("p_adjusted") < analysis.alpha)
-    if timeline.key is not None:
-        for side, rows in {
-            "Worse": pl.col("difference") > 0,
-            "Better": pl.col("difference") < 0,
-        }.items():
-            if keys := texts(moved.filter(rows)[timeline.key]).to_list():
-                text += f" {side} by more than chance: {timeline.key} {joined(keys)}."
-    return Answer(_direction(total, analysis.alpha), text)
+    for side, rows in {
+        "worse": pl.col("difference") > 0,
+        "better": pl.col("difference") < 0,
+    }.items():
+        if key is not None and (values := texts(segments.filter(rows)[key]).to_list()):
+            sentences.append(f"It got clearly {side} where {key} is {joined(values)}.")
+    troubled = [name for name, words in headlines.items() if words in (_WORSE, _STOPPED)]
+    sentences += [moved(totals[name]) for name in troubled if name != best]
+    name = next(iter(troubled), best)
+    return Answer(headlines.get(name, _UNKNOWN).format(name), " ".join(sentences))
 
 
-def _direction(test: dict[str, Any], alpha: float) -> str:
+def _direction(test: dict[str, Any], analysis: Analysis) -> str:
+    if test["n_before"] and not is_finite(test["after"]):
+        return _STOPPED
     if not is_finite(test["p_value"]):
-        return "Too little data to tell"
-    if test["p_value"] >= alpha:
-        return "No clear change"
-    return "It got worse" if test["difference"] > 0 else "It got better"
+        return _UNKNOWN
+    if not _is_clear(test["p_value"], analysis):
+        return "No clear change for {}"
+    return _WORSE if test["difference"] > 0 else "{} got better"
+
+
+def _is_clear(p: float | None, analysis: Analysis) -> bool:
+    return p is not None and p < analysis.alpha

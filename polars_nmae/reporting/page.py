@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from polars_nmae.core.metric import Metric
+from polars_nmae.engine import users_name
 from polars_nmae.metrics.normalizers import Normalized
 from polars_nmae.plot import labels
 from polars_nmae.plot.parts import COLOURS
@@ -26,7 +27,7 @@ _DIRECTIONS = {
 
 def render(analysis: Analysis, figures: Mapping[str, list[Figure]], title: str | None) -> str:
     each = [own.causes for own in analysis.unscored.values()]
-    return _template().render(
+    page = _template().render(
         a=analysis,
         title=title or f"How well {analysis.bound.actual} is predicted",
         verdict=verdict,
@@ -42,6 +43,7 @@ def render(analysis: Analysis, figures: Mapping[str, list[Figure]], title: str |
         colours=dict(zip(analysis.charted, COLOURS, strict=False)),
         vega=vega(),
     )
+    return page.lstrip()
 
 
 def _spec(chart: Any) -> dict[str, Any]:
@@ -68,5 +70,5 @@ def _template() -> jinja2.Template:
     )
     filters = (labels.number, labels.percent, labels.counted, findings.p_value)
     environment.filters |= {function.__name__: function for function in filters}
-    environment.filters["count"] = "{:,}".format
+    environment.filters |= {"count": "{:,}".format, "name": users_name}
     return environment.get_template("report.html")

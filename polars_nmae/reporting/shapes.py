@@ -28,6 +28,8 @@ class Shapes:
     error_step: float
     calibration: pl.DataFrame
     is_sample: bool
+    counted: str
+    """What the shares are of."""
 
 
 def shapes(source: RowSource) -> Shapes | None:
@@ -59,6 +61,7 @@ def shapes(source: RowSource) -> Shapes | None:
         error_grid.step,
         pl.concat(calibration),
         is_sample,
+        "weight" if "weight" in inputs[0] else "rows",
     )
 
 
@@ -93,6 +96,8 @@ class _Grid:
     step: float
     first: int
     last: int
+    shift: float
+    """Half a unit for whole numbers, which puts each in the middle of its place."""
 
 
 def _shares(rows: pl.DataFrame, grid: _Grid, *columns: str) -> pl.DataFrame:
@@ -102,7 +107,7 @@ def _shares(rows: pl.DataFrame, grid: _Grid, *columns: str) -> pl.DataFrame:
     totals = rows.lazy().group_by(bins).agg(pl.sum("weight"))
     shares = totals.select(values, share=pl.col("weight") / pl.sum("weight"))
     inside = shares.filter(pl.all_horizontal(values.is_between(grid.first, grid.last)))
-    return inside.with_columns(values * grid.step).sort(columns).collect()
+    return inside.with_columns(values * grid.step - grid.shift).sort(columns).collect()
 
 
 def _without_outliers(sample: pl.Series) -> pl.Series:
@@ -118,4 +123,4 @@ def _grid(samples: list[pl.Series]) -> _Grid:
     is_whole = all((sample == sample.floor()).all() for sample in samples)
     span = max(high - low, 1e-9 * abs(high)) or 1.0
     step = round_step(span / _BINS, is_whole)
-    return _Grid(step, math.floor(low / step), math.floor(high / step))
+    return _Grid(step, math.floor(low / step), math.floor(high / step), is_whole / 2)

@@ -14,6 +14,8 @@ from polars_nmae.reporting.levels import table_of
 PERIOD = "period"
 _OURS = "polars_nmae_period"
 _MOST_PERIODS = 120
+# A key of such a name cannot stand in the table of `change`.
+_CHANGE_COLUMNS = ("", "before", "after", "difference", "n_before", "n_after", "p_value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +30,7 @@ class Timeline:
     split: pl.DataFrame | None
     """For the first model, by the time, under its own name, and the key."""
     change: pl.DataFrame | None
-    """The first model's latest period against all before."""
-
-    def of_model(self, pred: str) -> pl.DataFrame:
-        return _scored(self.scores, pred)
+    """The latest period against all before."""
 
 
 def timeline(
@@ -47,18 +46,17 @@ def timeline(
     scores = table_of(by_period, confidence).rename({_OURS: PERIOD})
 
     split = change = None
-    if (periods := _scored(scores, best)[PERIOD]).len() > 1:
+    if (periods := with_actuals(scores)).len() > 1:
         latest = pl.lit(periods.tail(1)).first()
         levels = bound.by([key], "rollup") if key else bound.by([])
-        tests = change_table(levels.only([best]), period < latest, period == latest, confidence)
+        tests = change_table(levels, period < latest, period == latest, confidence)
         change = bound.source.collect(tests)
         if key is not None:
             split = table_of(bound.only([best]).by([_OURS, key])).rename({_OURS: time})
     return Timeline(time, bins.width, scores, key, split, change)
 
 
-_CHANGE_COLUMNS = ("", "before", "after", "difference", "n_before", "n_after", "p_value")
-
-
-def _scored(scores: pl.DataFrame, pred: str) -> pl.DataFrame:
-    return scores.filter(pl.col("pred") == pred, pl.col("n") > 0).drop_nulls(PERIOD)
+def with_actuals(scores: pl.DataFrame) -> pl.Series:
+    """The periods that could be scored. A model that has stopped must not hide the latest."""
+    has_actuals = pl.col("n") + pl.col("n_missing") > pl.col("n_missing_actual")
+    return scores.filter(has_actuals)[PERIOD].drop_nulls().unique().sort()

@@ -7,7 +7,7 @@ import polars as pl
 from polars_nmae.core.metric import Metric, describe
 from polars_nmae.engine import NO_ACTUAL, Bound, RowSource
 
-NAN, INFINITY = "NaN", "∞"
+NAN, INFINITY, NO_WEIGHT = "NaN", "∞", "no or zero weight"
 _LACKING = {"scale": "no scale", "baseline": "no baseline"}
 
 
@@ -18,20 +18,22 @@ class Unscored:
     total: int
 
 
-def unscored(bound: Bound, totals: pl.DataFrame) -> dict[str, Unscored]:
+def unscored(bound: Bound, totals: pl.DataFrame, rows: int) -> dict[str, Unscored]:
     """For each model of `totals`, which is `evaluate`'s table without keys."""
     source = bound.source
     found = {}
     flawed = _flawed_columns(source.as_rows("")) if source.has_rows else set()
     for row in totals.iter_rows(named=True):
         in_rows = _in_rows(source.as_rows(""), row["pred"], flawed) if source.has_rows else {}
-        no_prediction = row["n_missing"] - row[NO_ACTUAL] - in_rows.get("no weight", 0)
+        no_prediction = row["n_missing"] - row[NO_ACTUAL] - in_rows.get(NO_WEIGHT, 0)
         is_mixed = bound.weight is not None and not source.has_rows
         causes = {
             "no actual": row[NO_ACTUAL],
             "no prediction" + " or weight" * is_mixed: no_prediction,
-            **dict.fromkeys(["no weight", NAN, INFINITY], 0) | in_rows,
+            **dict.fromkeys([NO_WEIGHT, NAN, INFINITY], 0) | in_rows,
         }
+        if not source.has_rows:
+            causes["no entry in the summary"] = rows - row["n"] - row["n_missing"]
         further = {
             f"{_cause(bound, metric)}, for {label}": max(row["n"] - row[f"{label}_n"], 0)
             for label, metric in bound.metrics.items()
@@ -73,7 +75,7 @@ def _in_rows(source: RowSource, pred: str, flawed: set[str]) -> dict[str, int]:
     """The causes that a table's counts do not tell apart."""
     scope, columns, tests = source.complete_rows(pred), _inputs(source, pred), {}
     if scope.weight is not None:
-        tests["no weight"] = scope.inputs["actual"].is_not_null() & (scope.weight.fill_null(0) == 0)
+        tests[NO_WEIGHT] = scope.inputs["actual"].is_not_null() & (scope.weight.fill_null(0) == 0)
     if own := columns & flawed:
         is_complete = scope.among(pl.all_horizontal(pl.col(columns).is_not_null()))
         has_nan = pl.any_horizontal(pl.col(own).is_nan())

@@ -88,7 +88,7 @@ def _among_several(analysis: Analysis, second: str) -> tuple[str, list[str]]:
 def _gap(analysis: Analysis, test: dict[str, Any]) -> str:
     best, other, lead = analysis.best, test["pred"], analysis.lead
     if not is_finite(test["difference"]):
-        return f"{best} and {other} have no scored rows in common."
+        return why_not_compared(best, other, test, lead)
     rows = f"On the {counted(test['n'], analysis.noun)} that they share"
     if test["difference"] == 0:
         return f"{rows}, they have the same {lead}."
@@ -98,6 +98,12 @@ def _gap(analysis: Analysis, test: dict[str, Any]) -> str:
         f", {percent(abs(test['difference']) / test['score'])} {side}" if test["score"] > 0 else ""
     )
     return f"{rows}, {other} has {lead} {theirs} and {best} has {ours}{size}."
+
+
+def why_not_compared(one: str, other: str, test: dict[str, Any], lead: str) -> str:
+    if test["n"]:
+        return f"{one} and {other} cannot be compared, since one of them has no finite {lead}."
+    return f"{one} and {other} have no scored rows in common."
 
 
 def _why_no_score(analysis: Analysis, row: dict[str, Any]) -> str:

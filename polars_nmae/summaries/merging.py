@@ -13,7 +13,8 @@ def stacked_cells(frames: Mapping[str, pl.DataFrame], keys: Sequence[str]) -> pl
     first = next(iter(frames.values()))
     filled = {name: frame for name, frame in frames.items() if frame.height} or {"": first}
     casts = [pl.selectors.by_name(key).cast(_shared_dtype(key, filled)) for key in keys]
-    alike = {name: f.select(first.columns).with_columns(casts) for name, f in filled.items()}
+    shared = [name for name in first.columns if all(name in frame for frame in filled.values())]
+    alike = {name: f[shared].with_columns(casts) for name, f in filled.items()}
     _require_distinct_batches(alike, keys)
     return pl.concat(alike.values())
 

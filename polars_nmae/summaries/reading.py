@@ -15,7 +15,7 @@ import polars as pl
 from polars_nmae.core.errors import listed
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine import BATCH, PRED
-from polars_nmae.inputs import Paths, StorageOptions, find_sources, is_url, reaching
+from polars_nmae.inputs import Paths, StorageOptions, find_sources, is_url, literal_column, reaching
 from polars_nmae.summaries.definition import BATCHES_KEY, METADATA_KEY, Definition, require_alike
 from polars_nmae.summaries.summary import Summary, stacked, stored_statistics
 
@@ -41,6 +41,17 @@ def read_summary(
         Your own `Metric` classes, if the files hold any. A file never names code to import.
     storage_options
         For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
+
+    Returns
+    -------
+    One `Summary` of all the files.
+
+    Examples
+    --------
+    >>> for day, p in enumerate([11, 15]):
+    ...     pn.summarize({"y": [10], "p": [p]}, "y", "p").write_parquet(f"scores/{day}.parquet")
+    >>> pn.read_summary("scores").evaluate().select("n", "mae").row(0)
+    (2, 3.0)
     """
     names = find_sources(source, storage_options)
     # Each file is read once, so that a rewrite cannot come between its metadata and its rows.
@@ -63,10 +74,16 @@ def read_summary(
         built = definition.build_metrics(metrics)
     statistics = stored_statistics(definition.weight is not None, built)
     columns = [*definition.keys, PRED, *statistics, BATCH]
+    # Older files have the signed errors only if one of their metrics needs them.
+    optional = pl.selectors.by_name({"sum_error"} - set(columns), require_all=False)
     # One scan is several times quicker; if it fails, reading file by file finds out why.
     if None not in batches and len(set(batches)) == len(batches):
         with suppress(*_UNREADABLE):
-            cells = pl.scan_parquet(list(contents.values())).select(columns).collect()
+            cells = (
+                pl.scan_parquet(list(contents.values()))
+                .select(*map(literal_column, columns), optional)
+                .collect()
+            )
             return Summary(cells, definition, built)
     summaries = {}
     for name, content in contents.items():
@@ -74,7 +91,7 @@ def read_summary(
             cells, own = _migrated(content, definitions[name], statistics)
             if absent := [column for column in columns if column not in cells.columns]:
                 raise ValueError(f"it lacks {listed(absent)}, which its metrics need")
-        summaries[name] = Summary(cells[columns], own, built)
+        summaries[name] = Summary(cells.select(*map(literal_column, columns), optional), own, built)
     return stacked(summaries)
 
 

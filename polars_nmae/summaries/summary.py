@@ -27,6 +27,7 @@ from polars_nmae.engine import (
     bind,
     key_column,
     needs,
+    require_row_count_free,
 )
 from polars_nmae.inputs import (
     Columns,
@@ -35,8 +36,10 @@ from polars_nmae.inputs import (
     StorageOptions,
     atomic_write,
     is_url,
+    literal_column,
     write_object,
 )
+from polars_nmae.metrics import Bias
 from polars_nmae.summaries.definition import (
     BATCHES_KEY,
     METADATA_KEY,
@@ -50,6 +53,11 @@ from polars_nmae.summaries.merging import stacked_cells
 
 def _needs(metrics: Mapping[str, Metric]) -> Needs:
     return partial(needs, [Score(label, metric) for label, metric in metrics.items()])
+
+
+def _with_bias(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    """Intervals over time need the signed errors, to tell how long errors persist."""
+    return {**metrics, "": Bias()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,11 +98,30 @@ class Summary(Stored):
         return f"Summary(keys={self.keys}, preds={self.preds}, metrics={list(self._metrics)})"
 
     def filter(self, *predicates: pl.Expr, **constraints: Any) -> "Summary":
-        """Keep the part whose keys (or `pred`) match, as `DataFrame.filter` would."""
+        """Keep the part of the summary whose keys match, as `DataFrame.filter` would.
+
+        Parameters
+        ----------
+        *predicates
+            Conditions on its keys, or on `pred`, the name of the model.
+        **constraints
+            A value that a key must have.
+
+        Returns
+        -------
+        A `Summary`.
+
+        Examples
+        --------
+        >>> summary = pn.summarize({"day": [1, 2], "y": 10, "p": [11, 14]}, "y", "p", by="day")
+        >>> summary.filter(pl.col("day") > 1).evaluate()["mae"].item()
+        4.0
+        """
         known = [*self.keys, PRED]
         names = [name for p in predicates for name in to_expr(p, "a filter").meta.root_names()]
         for name in {*names, *constraints} - set(known):
             raise ValueError(f"a summary is filtered on its keys: {unknown('key', name, known)}")
+        require_row_count_free(self._cells.select(map(literal_column, known)), predicates)
         return replace(self, _cells=self._cells.filter(*predicates, **constraints))
 
     def evaluate(
@@ -113,14 +140,24 @@ class Summary(Stored):
         Parameters
         ----------
         by
-            Its keys, or expressions of them. By default all; an empty list gives the total.
+            Keys of the summary, or expressions of them. By default all; `[]` gives the total.
         subtotals, average_over
             As in `pn.evaluate`.
         metrics
-            Its labels, or any metrics that its statistics allow; by default all its own.
+            By default the stored ones. Any metric that needs only the stored sums works too.
         ci, cluster, time
             Intervals, as in `pn.evaluate`. A summary keeps no single rows, so they need one of its
             keys as `time` or `cluster`.
+
+        Returns
+        -------
+        A DataFrame with a row for each segment and prediction.
+
+        Examples
+        --------
+        >>> summary = pn.summarize({"day": [1, 2], "y": 10, "p": [11, 14]}, "y", "p", by="day")
+        >>> summary.evaluate(by=[], metrics="wape")["wape"].item()
+        0.25
         """
         return evaluate(
             self,
@@ -144,6 +181,14 @@ class Summary(Stored):
             A path, or a URL such as `s3://bucket/scores/2024-05-01.parquet`.
         storage_options
             For a URL: credentials, an endpoint and the like, as `pl.scan_parquet` takes them.
+
+        Returns
+        -------
+        None.
+
+        Examples
+        --------
+        >>> pn.summarize({"y": [10], "p": [15]}, "y", "p").write_parquet("monday.parquet")
         """
         batches = json.dumps(self._cells[BATCH].unique().to_list())
         metadata = {METADATA_KEY: self._definition.to_json(), BATCHES_KEY: batches}
@@ -178,10 +223,20 @@ def summarize(
     history: History | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Summary:
-    """Scan the rows once, now, and keep what is needed to score them later with other batches.
+    """Reduce a batch of rows to the few sums that are needed to score it, alone or with others.
 
-    The arguments are those of `evaluate`. Metrics that need a quantile or rank are refused.
-    Each call makes a batch with an identity of its own, so that it cannot be merged twice.
+    Parameters
+    ----------
+    data, actual, pred, weight, common_rows, history, storage_options
+        As in `evaluate`. The rows are read at once, even from a LazyFrame.
+    metrics
+        As in `evaluate`, except for those that need a median, another quantile or a rank.
+    by
+        The finest keys that you will ask for later. Include the date, for intervals and tests.
+
+    Returns
+    -------
+    A `Summary`. Each call gives its batch an identity, so that merging it twice is an error.
 
     Examples
     --------
@@ -210,10 +265,10 @@ def summarize(
     described = {label: describe_metric(metric) for label, metric in labelled.items()}
     if refused := [label for label, m in labelled.items() if not source.trace(m).mergeable]:
         raise ValueError(
-            f"{', '.join(refused)} cannot go into a summary, because quantiles and ranks do not "
-            "merge; use pn.evaluate on the rows, or count errors under a limit with pn.Within"
+            f"{', '.join(refused)} cannot go into a summary, because quantiles and ranks need "
+            "all rows at once; use pn.evaluate on the rows, or count errors under a limit with pn.Within"
         )
-    statistics = stored_statistics(weight is not None, labelled)
+    statistics = stored_statistics(weight is not None, _with_bias(labelled))
     advice = "rename the key with .alias()"
     require_distinct("columns of the summary", [*keys, PRED, BATCH, *statistics], advice)
     definition = Definition(
@@ -227,7 +282,7 @@ def summarize(
         computed=computed_inputs(actual=actual, weight=weight),
         polars_version=pl.__version__,
     )
-    cells = source.statistics(_needs(labelled), bound.segments).select(
+    cells = source.statistics(_needs(_with_bias(labelled)), bound.segments).select(
         *(pl.col(key_column(key)).alias(key) for key in keys),
         pl.col(PRED).cast(pl.String),
         *statistics,
@@ -241,7 +296,17 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     Parameters
     ----------
     summaries
-        They must be defined alike, and must not hold the same part of a batch twice.
+        They must have the same actual, keys, metrics and weight, and no rows in common.
+
+    Returns
+    -------
+    A `Summary`, whose scores are those of all the rows pooled.
+
+    Examples
+    --------
+    >>> days = [pn.summarize({"y": [10], "p": [p]}, "y", "p", "mae") for p in (11, 15)]
+    >>> pn.merge(days).evaluate().select("n", "mae").row(0)
+    (2, 3.0)
     """
     return stacked({f"summary {index + 1}": summary for index, summary in enumerate(summaries)})
 
@@ -261,5 +326,7 @@ def stacked(summaries: Mapping[str, Summary]) -> Summary:
 def as_one_batch(parts: Mapping[str, Summary]) -> Summary:
     """The parts of one job, added up so that the result is no larger than one of them."""
     whole = stacked(parts)
-    merged = whole._source().statistics(_needs(whole._metrics), Segments(tuple(whole.keys)))
+    merged = whole._source().statistics(
+        _needs(_with_bias(whole._metrics)), Segments(tuple(whole.keys))
+    )
     return replace(whole, _cells=_new_batch(merged.cast({PRED: pl.String}).collect()))

@@ -55,15 +55,16 @@ def choose_units(
     role, groups = ("average_over", average_over) if average_over else ("sum_to", sum_to)
     if groups and (splitting := [key for key in cluster or () if key not in {*groups, time}]):
         raise ValueError(
-            f"cluster={listed(splitting)} would cut through the groups of {role}; add it to "
-            f"{role}, which changes nothing if each group lies within one cluster"
+            f"each group of {role} must lie within one cluster, so add the cluster to it: "
+            f"{role}=[{listed([*groups, *splitting])}]"
         )
     if sum_to and time is not None and time not in {*sum_to, *average_over}:
         # Weekly sums of daily rows have the week as their time.
         if (period := next(filter(is_date, sum_to), None)) is None:
             raise ValueError(
-                f"a sum spans several values of time={time!r}; name the key of sum_to that is its "
-                "time, or leave the time out and pass cluster=[] if the sums are independent"
+                f"each sum adds up several values of time={time!r}, so that cannot be its time; pass a "
+                "key of sum_to as the time, as in sum_to='week', time='week', or leave the time out "
+                "and pass cluster=[] if the sums are independent"
             )
         time = period
     keys = cluster or average_over

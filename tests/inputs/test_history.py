@@ -253,7 +253,7 @@ def test_the_history_of_a_sum_is_the_sum_of_the_histories():
         pn.evaluate(skipping, "y", "p", "mase", sum_to="t", history=history)["mase_n"].item() == 0
     )
     longer = pl.concat([test, test.with_columns(pl.col("t") + 1)])
-    with pytest.raises(ValueError, match="several rows of one series"):
+    with pytest.raises(ValueError, match="several times of one series"):
         pn.evaluate(longer, "y", "p", "mase", sum_to="id", history=history)
 
 

@@ -21,6 +21,7 @@ BINS = pn.evaluate(FRAME, "y", "p", ["mean_pred", "mean_actual"], by=pl.col("p")
 CHARTS = {
     "scores": lambda: pn.plot.scores(CUBE, by="g"),
     "total": lambda: pn.plot.scores(CUBE.lazy(), "bias", by=[]),
+    "one level left": lambda: pn.plot.scores(CUBE.filter(grouping="g")),
     "two keys": lambda: pn.plot.scores(CUBE),
     "time": lambda: pn.plot.over_time(CUBE, by="day"),
     "split time": lambda: pn.plot.over_time(CUBE, "rmse"),
@@ -101,7 +102,7 @@ def test_the_waterfall_adds_up_to_the_change():
         (lambda: pn.plot.scores(CUBE, "mea"), "did you mean 'mae'"),
         (lambda: pn.plot.scores(CUBE, by="G"), "did you mean 'g'"),
         (lambda: pn.plot.scores(CUBE.clear()), "no rows"),
-        (lambda: pn.plot.scores(CUBE.filter(grouping="g")), "no level 'g, day'"),
+        (lambda: pn.plot.scores(CUBE.filter(grouping="g"), by=["g", "day"]), "no level 'g, day'"),
         (lambda: pn.plot.scores(CUBE.drop("grouping"), by="g"), "several rows for one model"),
         (lambda: pn.plot.over_time(CUBE, by="g"), "no date or number"),
         (lambda: pn.plot.heat_map(CUBE, by="g"), "two; pass by="),

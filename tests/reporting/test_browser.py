@@ -175,6 +175,8 @@ def test_search_puts_the_exact_match_first_and_ignores_commas_and_accents(show):
             "H1": ["H1", "(all)", "(all)"],
             "h12, sfo": ["H12", "SFO", "(all)"],
             "sao paulo": ["(all)", "São Paulo", "(all)"],
+            "total": ["(all)", "(all)", "(all)"],
+            "id = H12 and city = SFO": ["H12", "SFO", "(all)"],
             "h = 2": ["(all)", "(all)", "2"],
         }.items():
             page.fill("#search", query)

@@ -44,7 +44,7 @@ def test_it_only_presents_the_analyses():
         "comparison": pn.compare(FRAME, "y", preds, baseline="p", **options),
         "baseline_comparison": pn.compare(FRAME, "y", preds, baseline="x", **options),
         "worst": pn.worst_segments(FRAME, "y", "p", over=["g", "h", "day"], **options),
-        "change": pn.change(FRAME, "y", "p", **periods, **options),
+        "change": pn.change(FRAME, "y", ["p", "q", "x"], **periods, **options),
     }
     for name, table in expected.items():
         assert_frame_equal(getattr(report, name), table)
@@ -172,11 +172,12 @@ def test_unscored_rows_by_model_and_cause():
     metrics = {"mae": "mae", "nmae": pn.NMAE(normalizer=pl.col("capacity"))}
     said = text_of(frame, "y", ["p", "q", "dead"], metrics, weight="w")
     assert (
-        "model in all no actual no prediction no weight NaN no capacity, for nmae "
+        "model in all no actual no prediction no or zero weight NaN no capacity, for nmae "
         "q 42 2 30 3 0 7 p 13 2 0 3 1 7 dead 3,000 2 2,995 3 0 0"
     ) in said
     assert (
-        "42 (1.4%) for q 2 with no actual; 30 with no prediction; 3 with no weight; 7 with" in said
+        "42 (1.4%) for q 2 with no actual; 30 with no prediction; 3 with no or zero weight; 7 with"
+        in said
     )
     assert "dead has the most, 3,000 (100.0%)" in said
 
@@ -232,12 +233,53 @@ def test_the_worst_period_and_what_moved_in_the_latest():
         f"against {median:.3f} in the median period."
     ) in said
     assert (
-        f"The week from 2024-07-15 has mae {mae(frame.filter(is_latest), 'p'):.2f} on 60 rows, "
+        f"The week from 2024-07-15: p has mae {mae(frame.filter(is_latest), 'p'):.2f} on 60 rows, "
         f"against {mae(frame.filter(~is_latest), 'p'):.3f} before"
     ) in said
     calm = text_of(frame.filter(~is_worst), "y", "p", by="g")
-    assert "The latest period It got worse" in calm
-    assert "Worse by more than chance: g a." in calm
+    assert "The latest period p got worse" in calm
+    assert "It got clearly worse where g is a." in calm
+
+
+IS_LAST = pl.col("day") >= dt.date(2024, 7, 15)
+
+
+def test_a_model_that_stops_or_breaks_in_the_latest_period_is_named():
+    stopped = FRAME.with_columns(pl.when(~IS_LAST).then("p"))
+    assert "p has no score The week from 2024-07-15: p has no scored row." in text_of(
+        stopped, "y", ["p", "q"]
+    )
+    broken = FRAME.with_columns(pl.col("q") + 500 * IS_LAST)
+    said = text_of(broken, "y", ["p", "q"])
+    assert "The latest period q got worse" in said
+    assert f"q has mae {mae(broken.filter(IS_LAST), 'q'):.1f} on 60 rows" in said
+
+
+def test_a_model_that_is_absent_from_some_summaries_lacks_those_rows():
+    parts = [(FRAME.filter(~IS_LAST), ["p", "x"]), (FRAME.filter(IS_LAST), ["x"])]
+    summary = pn.merge(pn.summarize(rows, "y", preds, by="day") for rows, preds in parts)
+    said = text_of(summary)
+    assert "60 (2.0%) for p 60 with no entry in the summary" in said
+    assert "The latest period p has no score" in said
+
+
+def test_a_baseline_that_cannot_be_compared_or_wins_everywhere():
+    said = text_of(spoiled("x", math.inf), "y", "p", baseline="x")
+    assert "p and x cannot be compared, since one of them has no finite mae" in said
+    assert "100.0%" not in said
+    assert "So x is worse on the whole." in text_of(FRAME, "y", "x", baseline="p", by="g")
+
+
+def test_the_excess_of_a_root_is_of_the_squared_error():
+    assert "of all its squared error" in text_of(FRAME, "y", "p", "rmse", by=["g", "h"])
+
+
+def test_whole_errors_lie_in_the_middle_of_their_bins():
+    chart = pn.report({"y": [5] * 5, "p": [4, 5, 5, 5, 6]}, "y", "p").charts[
+        "Distribution of the errors"
+    ]
+    steps = [(step["error"], round(step["share"], 9)) for step in chart.data["values"]]
+    assert steps == [(-1.5, 0.2), (-0.5, 0.6), (0.5, 0.2), (1.5, 0)]
 
 
 def test_rows_without_a_time_are_noted():
@@ -282,7 +324,7 @@ def test_calibration_of_quantiles_and_weighted_shapes():
     assert (last["x"], last["score"]) == (0.9, pytest.approx(below))
     bins = charts["Distribution of the errors"].data["values"]
     over = frame.select(pl.col("w").filter(pl.col("p") >= Y).sum() / pl.sum("w")).item()
-    assert sum(b["share"] for b in bins if b["error"] > 0) == pytest.approx(over, abs=0.006)
+    assert sum(b["share"] for b in bins if b["error"] >= 0) == pytest.approx(over, abs=0.006)
 
 
 @needs_shared

@@ -97,10 +97,40 @@ def test_the_report_leaves_out_only_what_needs_rows(metrics):
         ({"actual": "x"}, "actual must be 'y'"),
         ({"pred": "pp"}, "did you mean 'p'"),
         ({"pred": pl.col("p") + 1}, "one of the summary's models"),
-        ({"weight": "w"}, "weight is settled when a summary is made"),
+        ({"weight": "w"}, "weight cannot be changed once a summary is made"),
         ({"sum_to": "day"}, "sum_to needs single rows"),
     ],
 )
 def test_errors(options, message):
     with pytest.raises((ValueError, pl.exceptions.ColumnNotFoundError), match=message):
         pn.evaluate(stored(), **options)
+
+
+def test_a_persistent_series_has_no_interval_from_a_summary_without_bias(tmp_path):
+    rows = pl.DataFrame({"t": range(40), "y": 0.0}).with_columns(p=(pl.col("t") / 5).sin())
+    assert pn.evaluate(rows, "y", "p", "mae", ci=0.95, time="t")["mae_low"].item() is None
+    pn.summarize(rows, "y", "p", "mae", by="t").write_parquet(tmp_path / "new.parquet")
+    table = pn.evaluate(pn.read_summary(tmp_path), ci=0.95, time="t")
+    assert table["mae_low"].item() is None
+
+
+@pytest.mark.parametrize("older", ["a.parquet", "c.parquet"])
+def test_a_file_without_signed_errors_merges_with_one_that_has_them(tmp_path, older):
+    for name in (older, "b.parquet"):
+        pn.summarize({"y": [1], "p": [3]}, "y", "p", "mae").write_parquet(tmp_path / name)
+    metadata = {k: v for k, v in pl.read_parquet_metadata(tmp_path / older).items() if "nmae" in k}
+    cells = pl.read_parquet((tmp_path / older).read_bytes())
+    cells.drop("sum_error").write_parquet(tmp_path / older, metadata=metadata)
+    assert pn.read_summary(tmp_path).evaluate().select("n", "mae").row(0) == (2, 2.0)
+
+
+def test_a_key_expression_that_would_count_cells_is_refused():
+    summary, t = pn.summarize({"t": [1, 1, 1, 2, 3], "y": 0, "p": 1}, "y", "p", by="t"), pl.col("t")
+    assert summary.evaluate(by=t > t.max() - 1)["n"].to_list() == [4, 1]
+    for refused in (
+        lambda: summary.evaluate(by=t > t.median()),
+        lambda: summary.filter(t > t.mean() - 0.1),
+        lambda: pn.change(summary, before=t.rank() <= 2, after=t.rank() > 2, time="t"),
+    ):
+        with pytest.raises(ValueError, match="how many rows each key has"):
+            refused()

@@ -206,7 +206,7 @@ def test_cutting_the_cells_into_runs_changes_nothing(options, monkeypatch):
 
 
 def test_an_interval_has_no_upper_end_where_the_mean_actual_may_be_zero():
-    frame = pl.DataFrame({"y": [-10, 10.1] * 50, "p": [-9, 12] * 50})
+    frame = pl.DataFrame({"y": [-10.0, 10.1] * 50, "p": [-9, 12] * 50})
     row = pn.evaluate(frame, "y", "p", ["nmae", "wape"], ci=0.95).row(0, named=True)
     assert (row["nmae_low"], row["nmae_high"]) == (0, float("inf"))
     assert 0.12 < row["wape_low"] < row["wape_high"] < 0.17

@@ -74,7 +74,7 @@ def worst_segments(
     over
         The columns to search. Numbers and dates are cut into ranges, and null is a value.
     metric
-        A metric that is built on a loss per row, such as "mae", "nmae", "rmse" or "mase".
+        A loss metric, such as "mae", "nmae", "rmse" or "mase". Bias, R² and medians are not.
     baseline
         Search for where `pred` is worse than this prediction, not worse than it is elsewhere.
     max_depth

@@ -8,7 +8,7 @@ function searcher(table) {
   const keys = table.keys.map(fold), models = table.models.map(fold);
 
   return ({ text, level, model, filters }) => {
-    const query = fold(text), words = wordsOf(query);
+    const query = fold(text), words = wordsOf(query.replaceAll(" and ", " ").trim() || query);
     // 3 if the query holds the whole name, 2 for a whole word of it, 1 for a part of a word.
     const closeness = (word) => (name) =>
       !name.includes(word) ? 0 : query.includes(name) ? 3 : name.includes(` ${word} `) ? 2 : 1;
@@ -33,7 +33,7 @@ function searcher(table) {
       if (!levels[table.level[segment]]) continue;
       if (own.some((key) => allowed[key] && !allowed[key][table.codes[key][segment]])) continue;
       for (let word = 0; word < tests.length; word++) {
-        let best = 0;
+        let best = !own.length && words[word] === "total" ? 3 : 0;
         for (const key of own) best = Math.max(best, tests[word].keys[key], tests[word].labels[key][table.codes[key][segment]]);
         inKeys[word] = best;
       }

@@ -3,12 +3,15 @@
 import argparse
 import json
 import warnings
+from itertools import pairwise
 
 import polars as pl
 
 from benchmarks import expressions, inference, pages, pipelines, tables
 from benchmarks.harness import OURS, extra_memory, run
+from benchmarks.publish import is_published
 
+_NOISE = 1.15
 SUITES = {
     suite.__name__: suite
     for suite in (
@@ -45,6 +48,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000, 1_000_000, 10_000_000])
     parser.add_argument("--only", default="", help="only the jobs whose name holds this text")
+    parser.add_argument("--published", action="store_true", help="only the jobs in the manual")
     parser.add_argument("--json", type=argparse.FileType("a"), help="append the figures here")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", pl.exceptions.PerformanceWarning)  # raised inside peers
@@ -53,12 +57,15 @@ def main() -> None:
         print(
             "| rows | job | ours, ms | peak MB | each peer's time over ours |\n|--:|---|--:|--:|---|"
         )
+        timed: dict[str, list[tuple[int, float]]] = {}
         for rows in arguments.rows:
             for race in SUITES[name](rows):
-                if arguments.only not in race.name:
+                is_wanted = not arguments.published or is_published(name, race.name)
+                if arguments.only not in race.name or not is_wanted:
                     continue
                 megabytes = extra_memory(race.ours) / 1e6
                 outcome = run(race)
+                timed.setdefault(race.name, []).append((rows, outcome.seconds[OURS]))
                 ratios = ", ".join(
                     f"{peer} {ratio:.2f}" for peer, ratio in outcome.ratios().items()
                 )
@@ -75,6 +82,12 @@ def main() -> None:
                         "seconds": outcome.seconds,
                     }
                     print(json.dumps(record), file=arguments.json, flush=True)
+        for job, sizes in timed.items():
+            for (rows, seconds), (more, longer) in pairwise(sizes):
+                if longer / seconds > _NOISE * more / rows:
+                    print(
+                        f"\n{job}: {more / rows:g} times the rows take {longer / seconds:.1f} times as long"
+                    )
 
 
 if __name__ == "__main__":

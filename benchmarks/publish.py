@@ -2,70 +2,144 @@
 
 import json
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
+from statistics import median
 
 import altair as alt
 import polars as pl
 
-from benchmarks.__main__ import SUITES
-from benchmarks.harness import OURS, Outcome
+from benchmarks.harness import OURS
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARKER = "<!-- The rest is written by benchmarks/publish.py. -->\n"
+SIZES = (1_000, 1_000_000, 10_000_000)
+# For each table: the label of a line, its suite and its job. A pattern gives the median of its jobs.
+TABLES = {
+    "One metric": [
+        ("NMAE, lazy, 100 groups", "nmae", "100 groups, 0% nulls"),
+        ("The same with 5% nulls", "nmae", "100 groups, 5% nulls"),
+        ("MAE, lazy", "catalogue", "mae, 100 groups"),
+        ("The median of all metrics, lazy", "catalogue", "*, 100 groups"),
+        ("MAE, eager `group_by`", "contexts", "mae, group_by, 100 groups, 0% nulls"),
+        ("NMAE, eager `group_by`", "contexts", "nmae, group_by, 100 groups, 0% nulls"),
+        ("MAPE, eager `group_by`", "eager", "mape, group_by, 100 groups, 0% nulls"),
+        ("NMAE, `rolling`", "contexts", "nmae, rolling, 0% nulls"),
+        ("NMAE of a Series", "arrays", "nmae of a Series"),
+        ("MAE of two arrays", "arrays", "mae"),
+        ("MAE as a scorer", "arrays", "scorer"),
+    ],
+    "A table of 4 models and 5 metrics": [
+        ("6 levels, from memory", "report", "memory, plain"),
+        ("The same with 5% nulls", "report", "memory, 5% nulls"),
+        ("From Parquet", "report", "Parquet, plain"),
+        ("From pandas", "inputs", "pandas"),
+        ("From a DuckDB relation", "inputs", "DuckDB relation"),
+        ("Skewed groups", "shapes", "skewed groups"),
+        ("150,000 segments", "shapes", "150,000 cells"),
+        ("Long text keys", "shapes", "long text keys"),
+        ("Rows sorted by the keys", "shapes", "sorted by the keys"),
+        ("A segment per 100 rows, no subtotals", "series", "plain"),
+    ],
+    "Forecasts": [
+        ("MASE with a history", "history", "integer times"),
+        ("A backtest", "backtest", "Polars"),
+        ("`align`, 4 models", "align", "4 models"),
+    ],
+    "Intervals and tests": [
+        ("Intervals, 200,000 rows", "intervals", "MAE, 200,000 rows in 100 groups"),
+        ("Intervals over time, 200 segments", "over_time", "by region and category"),
+        ("The same, a segment per 100 rows", "over_time", "by series"),
+        ("`compare`, 3 models", "compare", "MAE"),
+        ("`rank`, 10 models", "rank", "10 models"),
+        ("The same with 5% nulls", "rank", "10 models, 5% nulls"),
+        ("`change`, 200 segments", "change", "MAE of 4 models"),
+        ("`worst_segments`, 200,000 rows", "worst", "200,000 rows, 6 columns"),
+    ],
+    "Summaries": [
+        ("`summarize`, one batch", "summaries", "summarize one batch"),
+        ("`evaluate` from 365 summaries", "summaries", "evaluate from 365 summaries"),
+        ("`rank` from them", "summaries", "rank from them"),
+        ("`change` from them", "summaries", "change from them"),
+        ("Dask, 365 files on 2 workers", "dask", "365 files"),
+    ],
+    "The report and the plots": [
+        ("1 model", "page", "1 model"),
+        ("4 models, 3 keys", "page", "4 models, 3 keys"),
+        ("4 models, a segment per 100 rows", "page", "4 models, a segment per 100 rows"),
+        ("`plot.scores`, from the rows", "plots", "scores"),
+    ],
+    "The command line, as whole processes": [
+        ("`evaluate`, Parquet", "command", "evaluate, parquet"),
+        ("`evaluate`, CSV", "command", "evaluate, csv"),
+        ("`compare`", "command", "compare, parquet"),
+        ("`change`", "command", "change, parquet"),
+        ("`report`", "command", "report, parquet"),
+    ],
+}
 CHARTED = {
-    ("nmae", "10,000 groups, 0% nulls"): "One grouped NMAE",
-    ("report", "memory, plain"): "Report table, from memory",
-    ("report", "Parquet, plain"): "Report table, from Parquet",
+    ("nmae", "100 groups, 0% nulls"): "One grouped NMAE",
+    ("report", "memory, plain"): "A table, from memory",
+    ("report", "Parquet, plain"): "A table, from Parquet",
     ("backtest", "Polars"): "A backtest",
     ("series", "plain"): "100,000 series",
-    ("history", "integer times"): "MASE with history",
-    ("summaries", "365 summaries of 100,000,000 rows"): "A year from summaries",
-    ("intervals", "MAE, 200,000 rows in 100 groups"): "Intervals",
+    ("summaries", "evaluate from 365 summaries"): "A year from summaries",
+    ("rank", "10 models"): "Ranking 10 models",
     ("worst", "200,000 rows, 6 columns"): "Worst segments",
+    ("intervals", "MAE, 200,000 rows in 100 groups"): "Intervals",
 }
+_FLOOR = "bare sums"  # not a way to do the job
 
 
-def tables(figures: pl.DataFrame) -> str:
-    """A table for each suite of the run, with a column for each smaller size that it had."""
-    largest = figures["rows"].max()
-    records = {(r["suite"], r["job"], r["rows"]): r for r in figures.iter_rows(named=True)}
-    text = ""
-    for suite, function in SUITES.items():
-        sizes = figures.filter(suite=suite)["rows"].unique().sort(descending=True)
-        if largest not in sizes:
+def is_published(suite: str, job: str) -> bool:
+    return any(s == suite and fnmatch(job, j) for lines in TABLES.values() for _, s, j in lines)
+
+
+def ratios(record: dict) -> dict[str, float]:
+    seconds = record["seconds"]
+    return {peer: s / seconds[OURS] for peer, s in seconds.items() if peer not in (OURS, _FLOOR)}
+
+
+def line(label: str, records: list[dict]) -> str:
+    cells, peer = [], ""
+    for size in SIZES:
+        sized = [record for record in records if record["rows"] == size]
+        if not sized:
+            cells.append("")
             continue
-        smaller = sizes[1:]
-        text += f"\n### {suite}\n\n{function.__doc__}\n\n| Job | ms | MB | Peers |"
-        text += "".join(f" At {rows:,} rows |" for rows in smaller)
-        text += "\n|---|--:|--:|---|" + "---|" * len(smaller) + "\n"
-        for record in figures.filter(suite=suite, rows=largest).iter_rows(named=True):
-            peers = ", ".join(f"{p['peer']} {p['ratio']:#.3g}".rstrip(".") for p in record["peers"])
-            cells = [record["job"], f"{record['ms']:,.0f}", f"{record['peak_mb']:,.0f}", peers]
-            cells += [_brief(records.get((suite, record["job"], rows))) for rows in smaller]
-            text += f"| {' | '.join(cells)} |\n"
+        ms = median(1e3 * record["seconds"][OURS] for record in sized)
+        cells.append(f"{ms:,.0f} ms" if ms >= 10 else f"{ms:.1f} ms")
+        if fastest := [min(r.items(), key=lambda p: p[1]) for r in map(ratios, sized) if r]:
+            peer = max(names := [name for name, _ in fastest], key=names.count)
+            ratio = median(ratio for _, ratio in fastest)
+            cells[-1] += f" · **{ratio:.2f}**" if ratio < 10 else f" · **{ratio:.0f}**"
+    return f"| {label} | {peer} | {' | '.join(cells)} |\n"
+
+
+def tables(records: list[dict]) -> str:
+    text = ""
+    for title, lines in TABLES.items():
+        text += f"\n### {title}\n\n| Job | Fastest peer | 1,000 rows | 1M rows | 10M rows |\n"
+        text += "|---|---|--:|--:|--:|\n"
+        for label, suite, job in lines:
+            text += line(
+                label, [r for r in records if r["suite"] == suite and fnmatch(r["job"], job)]
+            )
     return text
 
 
-def _brief(record: dict | None) -> str:
-    if record is None:
-        return ""
-    fastest = min((peer["ratio"] for peer in record["peers"]), default=None)
-    return f"{record['ms']:,.1f} ms" + (f", {fastest:.2f}" if fastest else "")
-
-
-def chart(figures: pl.DataFrame) -> alt.LayerChart:
-    largest = figures.filter(pl.col("rows") == pl.col("rows").max())
+def chart(records: list[dict]) -> alt.LayerChart:
+    largest = {(r["suite"], r["job"]): r for r in sorted(records, key=lambda r: r["rows"])}
     rows = [
-        {"label": f"{name}: {peer['peer']}", "ratio": peer["ratio"], "even": 1}
-        for (suite, job), name in CHARTED.items()
-        for peer in largest.filter(suite=suite, job=job)["peers"].item()
-        if peer["peer"] != "bare sums"  # a floor, not a way to do the job
+        {"label": f"{name}: {peer}", "ratio": ratio, "even": 1}
+        for job, name in CHARTED.items()
+        for peer, ratio in ratios(largest[job]).items()
     ]
     base = alt.Chart(pl.DataFrame(rows), width=380).encode(
         y=alt.Y("label:N", sort=None, title=None, axis=alt.Axis(labelLimit=320))
     )
     axis = alt.Axis(values=[0.5, 1, 2, 5, 10, 20, 50, 100, 200], format="~g")
-    scale, title = alt.Scale(type="log", domain=[0.5, 400]), "The peer's time over ours"
+    scale, title = alt.Scale(type="log", domain=[0.4, 400]), "The peer's time over ours"
     colour = alt.condition("datum.ratio >= 1", alt.value("#0072b2"), alt.value("#d55e00"))
     bars = base.mark_bar().encode(
         x=alt.X("ratio:Q", scale=scale, axis=axis, title=title), x2="even:Q", color=colour
@@ -74,20 +148,13 @@ def chart(figures: pl.DataFrame) -> alt.LayerChart:
     return bars + ends.encode(x="end:Q", text=alt.Text("ratio:Q", format=".2f"))
 
 
-def _parsed(line: str) -> dict:
-    record = json.loads(line)
-    outcome = Outcome(record["job"], record.pop("seconds"))
-    peers = [{"peer": peer, "ratio": ratio} for peer, ratio in outcome.ratios().items()]
-    return {**record, "ms": outcome.seconds[OURS] * 1e3, "peers": peers}
-
-
 def main() -> None:
-    figures = pl.DataFrame(map(_parsed, Path(sys.argv[1]).read_text().splitlines()))
-    figures = figures.unique(["suite", "job", "rows"], keep="last", maintain_order=True)
+    parsed = map(json.loads, Path(sys.argv[1]).read_text().splitlines())
+    records = list({(r["suite"], r["job"], r["rows"]): r for r in parsed}.values())
     page = DOCS / "performance.md"
     prose = page.read_text(encoding="utf-8").partition(MARKER)[0]
-    page.write_text(prose + MARKER + tables(figures), encoding="utf-8")
-    chart(figures).save(DOCS / "performance.svg")
+    page.write_text(prose + MARKER + tables(records), encoding="utf-8")
+    chart(records).save(DOCS / "performance.svg")
 
 
 if __name__ == "__main__":

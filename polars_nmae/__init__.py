@@ -1,8 +1,7 @@
 """Error metrics for Polars. Importing this package registers `Expr.metrics` and `Series.metrics`."""
 
-from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
 from polars_nmae.analyses import change, compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
@@ -59,13 +58,13 @@ from polars_nmae.reporting import Report, report
 from polars_nmae.scorers import scorer
 from polars_nmae.summaries import Summary, merge, read_summary, summarize
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from polars_nmae import plot as plot
 else:
 
-    def __getattr__(name: str) -> ModuleType:
+    def __getattr__(name: str) -> object:
         if name == "plot":  # it loads Altair
-            return import_module("polars_nmae.plot")
+            return _importlib.import_module("polars_nmae.plot")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

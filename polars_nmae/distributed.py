@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_nmae import summaries
+from polars_nmae.core.algebra import is_row_wise
 from polars_nmae.engine import Metrics, labelled_metrics
 from polars_nmae.extras import needs_extra
 from polars_nmae.inputs import (
@@ -103,10 +104,9 @@ def summarize(
 def _require_row_wise(arguments: Iterable[Any], schema: pl.Schema) -> None:
     def check(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
         [(expr, _)] = typed
-        is_constant = expr.meta.is_literal(allow_aliasing=True)
-        if not is_constant and not expr.meta.is_row_separable(schema=schema):
+        if not is_row_wise(expr, schema):
             raise ValueError(
-                f"{expr} depends on other rows, but a worker sees one file at a time; "
+                f"{expr} may depend on other rows, but a worker sees one file at a time; "
                 "store it as a column first, or use pn.summarize"
             )
         return expr

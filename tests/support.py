@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 from polars.io.plugins import register_io_source
 
@@ -53,6 +54,11 @@ MERGEABLE = [m for m in ALL_METRICS if not any(word in m.label for word in NEED_
 WEIGHABLE = [
     m for m in ALL_METRICS if not m.label.endswith(("spearman", "_iqr", "error_quantile_0.9"))
 ]
+
+
+def examples(count):
+    """`count` under the profile "full", and in proportion under the others."""
+    return count * settings().max_examples // 30 + 1
 
 
 def each(metrics):

@@ -9,7 +9,7 @@ import polars as pl
 from polars_nmae.analyses.effects import Splittable, effects
 from polars_nmae.analyses.options import TableOptions
 from polars_nmae.core.columns import Input
-from polars_nmae.core.errors import fail_if, require, require_fraction
+from polars_nmae.core.errors import require, require_fraction
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine import PRED, Bound, Subtotals, bind, group_column
 from polars_nmae.inputs import Columns, History, StorageOptions
@@ -17,6 +17,7 @@ from polars_nmae.uncertainty import holm, two_periods
 
 _PERIODS = ("before", "after")
 _BEFORE, _AFTER = (group_column(f"is {period}") for period in _PERIODS)
+_PERIOD = "change:period"
 
 
 class _Options(TableOptions, total=False):
@@ -121,20 +122,23 @@ def change(
 
 def change_table(bound: Bound, before: pl.Expr, after: pl.Expr, ci: float) -> pl.LazyFrame:
     [metric], segments = bound.metrics.values(), bound.segments
-    before, after = before.fill_null(False), after.fill_null(False).alias(_AFTER)
-    message = "some rows are in both periods; make before= and after= exclude each other"
-    is_in_one = fail_if(before & after, message, (before | after).cast(pl.Float64)) == 1
-    source = bound.source.filter(is_in_one).with_columns(after)
-    bound = replace(bound, source=source, segments=segments.split([_AFTER]))
+    # 1 is before, 2 is after and 3 is both.
+    number = before.fill_null(False).cast(pl.UInt8) + 2 * after.fill_null(False).cast(pl.UInt8)
+    source = bound.source.with_columns(number.alias(_PERIOD)).filter(pl.col(_PERIOD) > 0)
+    bound = replace(bound, source=source, segments=segments.split([_PERIOD]))
     bound = bound.with_units(for_tests=True)
     score = Splittable("score", metric, ci, bound.units)
     parts = ("n", "score", "error", "degrees", "units", "times", "loss", "size")
     keys = [*segments.columns, PRED]
-    table = source.collect(bound.scores([score]).select(*keys, _AFTER, *map(score.column, parts)))
+    table = source.collect(bound.scores([score]).select(*keys, _PERIOD, *map(score.column, parts)))
+    if 3 in table[_PERIOD]:
+        raise ValueError(
+            "some rows are in both periods; make before= and after= exclude each other"
+        )
 
     sides = []
-    for period, is_after in zip(_PERIODS, (False, True), strict=True):
-        rows = table.filter(pl.col(_AFTER) == is_after)
+    for at, period in enumerate(_PERIODS, start=1):
+        rows = table.filter(pl.col(_PERIOD) == at)
         if rows.is_empty() and not bound.is_trial:
             raise ValueError(f"no row is in the period {period}=")
         sides.append(rows.lazy().select(*keys, **{f"{period} {p}": score.column(p) for p in parts}))

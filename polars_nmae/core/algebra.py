@@ -1,10 +1,31 @@
-"""Rewritings of row expressions that change their cost but not their value."""
+"""Taking expressions apart, and rewriting them to change their cost but not their value."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from inspect import signature
+from typing import Any
 
 import polars as pl
 
 Step = Callable[[pl.Expr], pl.Expr]
+_SHAPE_NEEDS_SCHEMA = "schema" in signature(pl.all().meta.is_scalar).parameters  # not in Polars 2.0
+
+
+def schema_argument(schema: Mapping[str, pl.DataType]) -> dict[str, Any]:
+    """For the methods of `Expr.meta` that tell an expression's shape."""
+    return {"schema": schema} if _SHAPE_NEEDS_SCHEMA else {}
+
+
+def is_row_wise(expr: pl.Expr, schema: pl.Schema) -> bool:
+    """Whether each row's value is known to depend on that row alone."""
+    if expr.meta.is_literal(allow_aliasing=True):
+        return True
+    if _SHAPE_NEEDS_SCHEMA:
+        return expr.meta.is_row_separable(schema=schema)
+    # Polars 2.0 overlooks the mean in `x - x.mean()`, and cannot judge a Python function.
+    with suppress(pl.exceptions.PolarsError):
+        return expr.meta.is_row_separable() and all(is_row_wise(e, schema) for e in expr.meta.pop())
+    return False
 
 
 def squared(values: pl.Expr) -> pl.Expr:
@@ -20,7 +41,17 @@ def peeled(values: pl.Expr) -> tuple[Step | None, pl.Expr]:
             return pl.Expr.abs, inner
         if values.meta.eq(inner.pow(2)):
             return squared, inner
+        if values.meta.eq(inner.sign()):
+            return pl.Expr.sign, inner
     return None, values
+
+
+def subtracted(values: pl.Expr) -> tuple[pl.Expr, ...]:
+    """The two sides, if it is a difference."""
+    match values.meta.pop():
+        case [right, left] if values.meta.eq(left - right):
+            return left, right
+    return ()
 
 
 def is_nonzero(values: pl.Expr) -> pl.Expr:
@@ -28,9 +59,9 @@ def is_nonzero(values: pl.Expr) -> pl.Expr:
     step, inner = peeled(values)
     if step is not None:
         return is_nonzero(inner)
+    if sides := subtracted(values):
+        return sides[0] != sides[1]
     match values.meta.pop():
-        case [right, left] if values.meta.eq(left - right):
-            return left != right
         case [right, left] if values.meta.eq(left / right):
             return is_nonzero(left)
     return values != 0

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from inspect import signature
 
 import polars as pl
 
-from polars_nmae.core.algebra import folded
+from polars_nmae.core.algebra import folded, schema_argument
 from polars_nmae.core.columns import (
     Input,
     for_prediction,
@@ -28,7 +27,6 @@ from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import Trace, by_name, narrowed, placeholder_scope, score
 from polars_nmae.core.statistics import Extreme, PerRow, Statistic, Sum
 
-_SHAPE_NEEDS_SCHEMA = "schema" in signature(pl.all().meta.is_scalar).parameters  # not in Polars 2.0
 _ELEMENT = "element"
 _Typed = list[tuple[pl.Expr, pl.DataType]]
 
@@ -125,7 +123,7 @@ def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:
     for values in inputs.values():
         # Polars wants dtypes to tell the shape of some expressions; numbers do for nearly all.
         schema = dict.fromkeys(values.meta.root_names(), pl.Float64())
-        typed = {"schema": schema} if _SHAPE_NEEDS_SCHEMA else {}
+        typed = schema_argument(schema)
         with suppress(pl.exceptions.PolarsError):
             if not values.meta.is_scalar(**typed):
                 keep_length &= values.meta.is_length_preserving(**typed)

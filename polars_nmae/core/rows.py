@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import polars as pl
 
@@ -24,6 +25,12 @@ from polars_nmae.core.statistics import (
 
 ROUNDING_NOISE = 1e-6
 """A mean of at most this share of the mean absolute value counts as zero."""
+
+
+@lru_cache(maxsize=256)
+def _unless_zero(name: str) -> pl.Expr:
+    """Cached, since a table builds it several times for each model or pair of models."""
+    return null_if(pl.col(name) == 0, pl.col(name))
 
 
 class WeightRefusedError(ValueError):
@@ -87,9 +94,9 @@ class Rows:
     def weight(self) -> pl.Expr:
         """The total weight, or without weights the number of rows."""
         self.findings.null_when_empty = True
-        total = self.take(total_weight(self.scope))
-        self.findings.tested_for_zero.add(total_weight(self.scope).name)
-        return null_if(total == 0, total)
+        total = self.take(weight := total_weight(self.scope))
+        self.findings.tested_for_zero.add(weight.name)
+        return _unless_zero(weight.name) if self.read is own_column else null_if(total == 0, total)
 
     def count(self, name: str, condition: pl.Expr) -> pl.Expr:
         """The number of rows where `condition` holds, whatever their weights."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_nmae.core.algebra import folded, peeled
+from polars_nmae.core.algebra import folded, peeled, subtracted
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,9 @@ class Scope:
         step, inner = peeled(values)
         if step is not None:
             return step(self.zeroed(inner))
+        # So do two models' losses and their difference.
+        if (sides := subtracted(values)) and all(peeled(side)[0] for side in sides):
+            return self.zeroed(sides[0]) - self.zeroed(sides[1])
         return pl.when(self.scored).then(values).otherwise(0.0)
 
     def weighted(self, values: pl.Expr) -> pl.Expr:

@@ -35,7 +35,7 @@ def bins_of(values: pl.Series, most: int) -> Bins:
         return pl.when(column.is_finite()).then(column) if dtype.is_float() else column
 
     known = values.to_frame("values").select(finite(pl.col("values")).drop_nulls()).to_series()
-    if known.head(10 * most).n_unique() <= most >= known.n_unique():
+    if known.head(10 * most).n_unique() <= most >= count_distinct(known):
         return Bins(finite)
     if dtype in (pl.Date, pl.Datetime):
         last: Any = known.max()
@@ -73,6 +73,11 @@ def _of_durations(values: pl.Series, most: int) -> Bins:
         )
 
     return Bins(start, f"bin of {pl.Series([width]).dt.to_string('polars').item()}")
+
+
+def count_distinct(values: pl.Series) -> int:
+    """The streaming engine is several times quicker at this than the Series."""
+    return pl.LazyFrame({"values": values}).unique().collect().height
 
 
 def round_step(least: float, is_whole: bool) -> float:

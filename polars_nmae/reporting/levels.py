@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_nmae.analyses import evaluation_table
 from polars_nmae.engine import GROUPING, Bound, level_label
+from polars_nmae.reporting.bins import count_distinct
 
 Levels: TypeAlias = dict[tuple[str, ...], pl.DataFrame]
 """`evaluate`'s table for each set of keys."""
@@ -36,7 +37,7 @@ def _without(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
 def with_intervals(levels: Levels, bound: Bound, rows: int, confidence: float) -> Levels:
     """With the ends of the interval of the only metric of `bound`, where the cells are few."""
     [lead] = bound.metrics
-    units = math.prod(bound.source.column(name).n_unique() for name in bound.units.columns)
+    units = math.prod(count_distinct(bound.source.column(name)) for name in bound.units.columns)
     found: Levels = {}
     for keys in sorted(levels, key=len, reverse=True):
         if (

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_nmae as pn
-from tests.support import ALL_METRICS, close, each, frames, sample
+from tests.support import ALL_METRICS, close, each, examples, frames, sample
 
 PERIODS = {"before": pl.col("h") == 0, "after": pl.col("h") == 1}
 FRAME = sample(600).with_columns(t=pl.int_range(600) // 10)
@@ -33,7 +33,7 @@ SPLITTABLE = [
 
 
 @each(SPLITTABLE)
-@settings(max_examples=15)
+@settings(max_examples=examples(15))
 @given(frame=frames(24), weight=st.sampled_from([None, "w"]))
 def test_effects_add_up_and_swapping_negates_them(metric, frame, weight):
     assume(frame["h"].n_unique() == 2)

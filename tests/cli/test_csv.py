@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import polars_nmae as pn
 from tests.cli.test_cli import run, score_text  # noqa: F401
-from tests.support import close
+from tests.support import close, examples
 
 keys = st.text(st.sampled_from(list('ab7 ,;|"\té\n')), min_size=1, max_size=4).filter(
     lambda k: k == k.strip()
@@ -23,7 +23,7 @@ numbers = st.one_of(
 
 
 @settings(
-    max_examples=120,
+    max_examples=examples(120),
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 @given(

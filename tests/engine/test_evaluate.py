@@ -17,6 +17,7 @@ from tests.support import (
     by_reference,
     close,
     each,
+    examples,
     frames,
     input_columns,
     sample,
@@ -73,7 +74,7 @@ def test_pooled(frame, metrics, subtotals, weighted, common_rows, engine):
 
 
 @each([metric for metric in ALL_METRICS if metric.is_summable])
-@settings(max_examples=10)
+@settings(max_examples=examples(10))
 @given(frames(), subtotals.filter(lambda s: not isinstance(s, list)), engines)
 def test_summed(metric, frame, subtotals, engine):
     table = run(frame, engine, "y", ["p", "q"], metric, by="g", subtotals=subtotals, sum_to="h")
@@ -88,7 +89,7 @@ def test_summed(metric, frame, subtotals, engine):
 
 
 @each(ALL_METRICS)
-@settings(max_examples=10)
+@settings(max_examples=examples(10))
 @given(frames(), st.sampled_from([None, "rollup"]), st.booleans(), engines)
 def test_averaged(metric, frame, subtotals, weighted, engine):
     weighted = weighted and metric in WEIGHABLE

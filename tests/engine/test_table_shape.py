@@ -153,7 +153,7 @@ MISSING = pl.exceptions.ColumnNotFoundError
         ({"sum_to": "h", "metrics": pn.MASE(scale="x")}, ValueError, "cannot be used with sum_to"),
         ({"ci": 95}, ValueError, "0.9 for 90%"),
         ({"cluster": "g"}, ValueError, "pass ci="),
-        ({"ci": 0.9, "cluster": "g", "average_over": "h"}, ValueError, "add it to average_over"),
+        ({"ci": 0.9, "cluster": "g", "average_over": "h"}, ValueError, "add the cluster to it"),
     ],
 )
 def test_errors_come_before_any_row_is_read(options, error, message):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import ALL_METRICS, ENGINES, WEIGHABLE, by_reference, each
+from tests.support import ALL_METRICS, ENGINES, WEIGHABLE, by_reference, each, examples
 
 Y = pl.col("y").metrics
 SPELLS = {
@@ -38,7 +38,7 @@ def spells(draw):
 
 
 @each(ALL_METRICS)
-@settings(max_examples=12)
+@settings(max_examples=examples(12))
 @given(frame=spells(), engine=st.sampled_from(ENGINES), weighted=st.booleans())
 def test_each_window_scores_as_its_rows_do_alone(metric, frame, engine, weighted):
     weighted = weighted and metric in WEIGHABLE

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import MERGEABLE, ROOT, by_reference, close, each, frames, sample
+from tests.support import MERGEABLE, ROOT, by_reference, close, each, examples, frames, sample
 
 FRAME = sample(300).with_row_index("row").with_columns(day=pl.col("row") % 10)
 
@@ -23,7 +23,7 @@ def assert_same(left, right, rel_tol=1e-9):
 
 
 @each(MERGEABLE)
-@settings(max_examples=8)
+@settings(max_examples=examples(8))
 @given(
     data=st.data(),
     frame=frames(20),

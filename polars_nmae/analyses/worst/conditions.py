@@ -107,7 +107,7 @@ def _ranges(values: pl.Series, name: str, most: int) -> Encoded:
     size = bins + len(conditions)
 
     is_discrete = dtype.is_integer() or dtype == pl.Date
-    is_exact = is_few and is_discrete and values.drop_nulls().n_unique() == len(distinct)
+    is_exact = is_few and is_discrete and values.is_in(distinct.implode()).all()
 
     def between(start: int, stop: int) -> Condition:
         if is_exact and stop - start == 1:
@@ -130,7 +130,21 @@ def _ranges(values: pl.Series, name: str, most: int) -> Encoded:
         for stop in range(start + 1, bins + 1)
         if start == 0 or stop == bins or stop - start <= _WIDEST_INNER_RANGE
     ]
-    return Encoded(_run(pl.LazyFrame({"value": values}), code, size), size, conditions)
+    return Encoded(_codes(values, code, size), size, conditions)
+
+
+def _codes(values: pl.Series, code: pl.Expr, size: int) -> NDArray[np.uint32 | np.uint8]:
+    """Where whole numbers repeat, each is coded once and the rows look theirs up."""
+    rows, numbers = pl.LazyFrame({"value": values}), values.to_physical()
+    least: Any = numbers.min()
+    most: Any = numbers.max()
+    is_whole = (values.dtype.is_integer() or values.dtype == pl.Date) and least is not None
+    if not is_whole or most - least > len(values) // 10 or max(most, -least) >= 2**63:
+        return _run(rows, code, size)
+    each = pl.Series([*range(least, most + 1), None], dtype=numbers.dtype).cast(values.dtype)
+    table = pl.Series(_run(pl.LazyFrame({"value": each}), code, size))
+    offset = pl.col("value").to_physical().cast(pl.Int64) - least
+    return _run(rows, pl.lit(table).gather(offset.fill_null(len(table) - 1)), size)
 
 
 def _equal_to(value: Any, name: str, code: int) -> Condition:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -66,6 +67,9 @@ def evaluate(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, has_units=has_units
     ) as job:
+        if has_units and (date := job.only_date()):
+            output.tell([f"taking {date!r} as the time; choose with --time or --independent-rows"])
+            job = replace(job, scoring=replace(job.scoring, time=date))
         own: dict[str, Any] = {
             "metrics": job.metrics or None,
             "subtotals": table.subtotals,

@@ -58,6 +58,20 @@ class Job:
             raise ValueError("this command takes one --metric")
         return self.metrics[0] if self.metrics else "mae"
 
+    def only_date(self) -> str | None:
+        """The rows' one column of dates, if nothing else says what is independent."""
+        grouping = self.grouping
+        named = [self.scoring.time, self.history, grouping.cluster, grouping.independent_rows]
+        if isinstance(self.data, pn.Summary) or any(
+            [*named, grouping.sum_to, grouping.average_over]
+        ):
+            return None
+        dates = [
+            name for name, dtype in self.data.preview().items() if dtype in (pl.Date, pl.Datetime)
+        ]
+        others = [name for name in dates if name not in self.scoring.by]
+        return others[0] if len(others) == 1 else None
+
     def where(self, condition: pl.Expr) -> "Job":
         if isinstance(self.data, pn.Summary):
             if not (part := self.data.filter(condition)).preds:

@@ -350,9 +350,14 @@ def test_keys_from_folder_names_stay_as_written(run):
     assert [(row["g"], row["mae"]) for row in rows] == [("007", 1), ("7", 9), ("a/b", 2)]
 
 
-def test_intervals_need_the_time_named_where_a_file_has_dates(capsys):
-    command = ["evaluate", str(ROOT / "docs" / "flights_sample.parquet"), "--ci=0.9"]
-    command += ["--actual=arr_delay", "--pred=dep_delay"]
-    assert main(command) == 2
+def test_evaluate_takes_the_only_date_as_the_time_and_a_test_needs_it_named(capsys):
+    arguments = [str(ROOT / "docs" / "flights_sample.parquet"), "--actual=air_time"]
+    arguments += ["--pred=route_past", "--ci=0.9"]
+    printed = []
+    for options in ([], ["--time=date"], ["--independent-rows"]):
+        assert main(["evaluate", *arguments, *options]) == 0
+        printed.append(capsys.readouterr())
+    assert printed[0].out == printed[1].out != printed[2].out
+    assert ["taking 'date' as the time" in each.err for each in printed] == [True, False, False]
+    assert main(["compare", *arguments, "--baseline=from_distance"]) == 2
     assert "--time 'date'" in capsys.readouterr().err
-    assert main([*command, "--time=date"]) == main([*command, "--independent-rows"]) == 0

@@ -47,14 +47,18 @@ TABLES = {
         ("`align`, 4 models", "align", "4 models"),
     ],
     "Intervals and tests": [
-        ("Intervals, 200,000 rows", "intervals", "MAE, 200,000 rows in 100 groups"),
+        (
+            "Intervals against a bootstrap, always 200,000 rows",
+            "intervals",
+            "MAE, 200,000 rows in 100 groups",
+        ),
         ("Intervals over time, 200 segments", "over_time", "by region and category"),
         ("The same, a segment per 100 rows", "over_time", "by series"),
         ("`compare`, 3 models", "compare", "MAE"),
         ("`rank`, 10 models", "rank", "10 models"),
         ("The same with 5% nulls", "rank", "10 models, 5% nulls"),
         ("`change`, 200 segments", "change", "MAE of 4 models"),
-        ("`worst_segments`, 200,000 rows", "worst", "200,000 rows, 6 columns"),
+        ("`worst_segments`, always 200,000 rows", "worst", "200,000 rows, 6 columns"),
     ],
     "Summaries": [
         ("`summarize`, one batch", "summaries", "summarize one batch"),

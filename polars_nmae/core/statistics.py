@@ -171,7 +171,10 @@ class Sum(OfValues):
         return self.scope.nulled(self.values).mean()
 
     def has_nonzero(self) -> pl.Expr:
-        return self.scope.among(is_nonzero(self.values)).any()
+        if (test := is_nonzero(self.values)).meta.eq(self.values != 0):
+            # Masked as the mean masks them, the values are computed once for both.
+            return (self.scope.nulled(self.values) != 0).any()
+        return self.scope.among(test).any()
 
     def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         return self.scope.weighted(self.values)

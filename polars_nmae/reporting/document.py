@@ -57,7 +57,7 @@ class Report:
     def scores(self) -> pl.DataFrame:
         """From `evaluate`: the total, each key, the first two keys, and all keys.
 
-        It has an interval for every score, which the page has not, and is made when first used.
+        Unlike the page, it has an interval for every score. It is computed when first used.
         """
         return self._analysis.with_all_intervals()
 

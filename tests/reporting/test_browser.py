@@ -224,8 +224,7 @@ def test_past_the_limit_a_search_says_that_segments_were_left_out(show, monkeypa
         expect(page.locator("#left-out")).to_contain_text("Report.scores has them all")
 
 
-@pytest.mark.parametrize("paper", ["A4", "Letter"])
-def test_print_has_every_column_and_point_on_a_few_pages(show, paper):
+def test_print_has_every_column_and_point_on_a_few_pages(show):
     metrics = [
         "mae",
         "nmae",
@@ -242,19 +241,20 @@ def test_print_has_every_column_and_point_on_a_few_pages(show, paper):
     frame = FRAME.with_columns(pl.format("{} of the northern sales region", "g"))
     report = pn.report(frame, "y", ["p", "q"], metrics, by=["g", "h", "row"], baseline="x")
     with show(report) as page:
-        pdf = PdfReader(io.BytesIO(page.pdf(format=paper)))
-        pages = [" ".join(sheet.extract_text().split()) for sheet in pdf.pages]
+        pdfs = [PdfReader(io.BytesIO(page.pdf(format=paper))) for paper in ("A4", "Letter")]
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 703, "height": 800})  # A4 within its margins
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
         edge = "es => Math.max(...es.map(e => e.getBoundingClientRect().right))"
         assert page.locator("td, th, .role-mark path").evaluate_all(edge) <= 703
-    assert len(pages) <= 8
-    for score in report.scores.filter(grouping="total").select(metrics).to_numpy().ravel():
-        assert number(score) in pages[0]
-    headings = "ghrowmodel" + "".join(metrics)
-    assert sum(headings in text.replace(" ", "") for text in pages) >= 2
-    assert any("rows, for p and q" in text for text in pages)
+    for pdf in pdfs:
+        pages = [" ".join(sheet.extract_text().split()) for sheet in pdf.pages]
+        assert len(pages) <= 8
+        for score in report.scores.filter(grouping="total").select(metrics).to_numpy().ravel():
+            assert number(score) in pages[0]
+        headings = "ghrowmodel" + "".join(metrics)
+        assert sum(headings in text.replace(" ", "") for text in pages) >= 2
+        assert any("rows, for p and q" in text for text in pages)
 
 
 @pytest.mark.parametrize("width", [1280, 390])

@@ -1,4 +1,4 @@
-const PAGE = 32, PRINTED = 48;
+const PAGE = 32;
 const byId = (id) => document.getElementById(id);
 const table = await unpack(byId("packed").textContent);
 const search = searcher(table);
@@ -119,7 +119,7 @@ for (const [id, step] of [["previous", -PAGE], ["next", PAGE]]) {
 }
 addEventListener("beforeprint", () => {
   const models = [...new Set(rows.map(modelOf))].sort((one, other) => one - other).slice(0, 2);
-  const shown = rows.filter((row) => models.includes(modelOf(row))).slice(0, PRINTED);
+  const shown = rows.filter((row) => models.includes(modelOf(row))).slice(0, PAGE);
   show(shown, `${shown.length} of ${whole(rows.length)} rows, for ${models.map((model) => table.models[model]).join(" and ")}`);
 });
 addEventListener("afterprint", draw);

@@ -222,7 +222,10 @@ class History:
         cutoffs: pl.Series | None,
         columns: list[str],
     ) -> pl.DataFrame:
-        found, heads = seasonal_pairs(self._rows.collect(), self.series, self.season)
+        skip_zeros = self.leading_zeros == "skip"
+        found, heads = seasonal_pairs(
+            self._rows.collect(), self.series, self.season, skip_zeros=skip_zeros
+        )
         pairs, keys = found.lazy(), heads.lazy()
         if sums is not None:
             members, keys = self._matched(sums.lazy().rename({SUM: "sum"}), keys)
@@ -235,7 +238,7 @@ class History:
             pairs,
             scales,
             rounding=rounding_of(self._schema[ACTUAL]),
-            skip_zeros=self.leading_zeros == "skip",
+            skip_zeros=skip_zeros,
             stretch=self._stretch(cutoffs),
         )
         table = (

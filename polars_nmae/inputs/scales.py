@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_nmae.core.algebra import squared
-from polars_nmae.inputs.seasons import ACTUAL, EARLIER, FOUND, RUN, SLOT, TIME
+from polars_nmae.inputs.seasons import ACTUAL, BEGUN, EARLIER, FOUND, RUN, SLOT, TIME
 from polars_nmae.metrics.scaled import MASE_SCALE, MSSE_SCALE
 
 SCALES = {MASE_SCALE: pl.Expr.abs, MSSE_SCALE: squared}
@@ -25,7 +25,7 @@ def summed_pairs(pairs: pl.LazyFrame, sums_of_runs: pl.LazyFrame) -> pl.LazyFram
         .group_by(pl.col("sum").alias(RUN), SLOT)
         .agg(
             pl.when(is_paired).then(pl.col(ACTUAL, EARLIER)).sum(),
-            pl.col(TIME, FOUND).max(),
+            pl.selectors.by_name(TIME, FOUND, BEGUN, require_all=False).max(),
             paired=is_paired.any(),
         )
     )
@@ -46,8 +46,8 @@ def scales_of(
         is_noise = change.abs() - rounding * pl.col(ACTUAL).abs() <= 0
         change = pl.when(is_noise).then(0.0).otherwise(change)
     if skip_zeros:
-        # Until an earlier value is not zero, pairs reach back before the series began.
-        change = pl.when((pl.col(EARLIER) != 0).fill_null(False).cum_max().over(RUN)).then(change)
+        # A sum has begun once any of its series has, even if that one then has a gap.
+        change = pl.when(pl.col(BEGUN).fill_null(False).cum_max().over(RUN)).then(change)
     terms = {name: SCALES[name](pl.col("change")).fill_null(0) for name in names} | {
         PAIRS: pl.col("change").is_not_null().cast(pl.Int32),
         "surplus": (2 * pl.col(FOUND).cast(pl.Int32) - 1).fill_null(0),

@@ -16,6 +16,8 @@ SLOT = "history:slot"
 EARLIER = "history:earlier"
 FOUND = "history:found"
 """Whether there is a row a season earlier; null in the first season, where none can be."""
+BEGUN = "history:begun"
+"""Whether the series had begun a season earlier."""
 _START = "history:start"
 _WANTED = "history:wanted"
 _SAMPLE_ROWS = 20_000
@@ -83,7 +85,7 @@ def duration_text(season: timedelta) -> str:
 
 
 def seasonal_pairs(
-    history: pl.DataFrame, series: list[str], season: Season
+    history: pl.DataFrame, series: list[str], season: Season, *, skip_zeros: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows, by run and time, each with its value a season earlier; and the keys of each run."""
     rows, heads = _in_runs(history.drop_nulls(TIME), series, season.time_name)
@@ -97,7 +99,11 @@ def seasonal_pairs(
             "out, or give a season that the times follow, such as '52w' for a year of weekly "
             "dates. Codes such as 202001 do not count weeks or months; turn them into dates"
         )
-    return rows.select(RUN, TIME, SLOT, ACTUAL, EARLIER, FOUND), heads.drop(TIME)
+    begins = pl.when(pl.col(ACTUAL) != 0).then(SLOT).min().over(RUN)
+    begun = [(pl.col(_WANTED) >= begins).alias(BEGUN)] if skip_zeros else []
+    # The numbers of observations differ from series to series, so a sum goes by their times.
+    slot = pl.col(TIME if isinstance(season.length, int) else SLOT).alias(SLOT)
+    return rows.select(RUN, TIME, slot, ACTUAL, EARLIER, FOUND, *begun), heads.drop(TIME)
 
 
 def _in_runs(

@@ -282,3 +282,21 @@ def test_every_level_of_a_hierarchy_has_its_own_scale(options):
     history = pn.History(train, "y", series="id", time="t", season=2, **options)
     paired = pn.compare(test, "y", "p", baseline="q", metric="mase", sum_to="t", history=history)
     assert paired["score"].item() == close(table["mase"][0])
+
+
+def test_a_zero_after_the_start_counts_though_the_start_has_no_partner():
+    train = {"t": [1, 2, 4], "y": [1, 0, 5]}
+    history = pn.History(train, "y", series=[], time="t", season=2, leading_zeros="skip")
+    assert history.scales().collect()["mase_scale"].item() == 5
+
+
+@pytest.mark.parametrize("season", [1, "1d"])
+def test_dated_series_are_summed_by_date_however_the_season_is_given(season):
+    days = pl.date(2024, 1, pl.col("t")).alias("t")
+    train = pl.DataFrame(
+        {"id": [*"aaaabbbb"], "t": [1, 2, 3, 4] * 2, "y": [1, 3, 5, 7, 20, 14, 12, 4]}
+    )
+    test = pl.DataFrame({"id": ["a", "b"], "t": 5, "y": [9, 30], "p": [8, 10]}).with_columns(days)
+    history = pn.History(train.with_columns(days), "y", series="id", time="t", season=season)
+    table = pn.evaluate(test, "y", "p", "mase", sum_to="t", history=history)
+    assert table["mase"].item() == close(6.3)

@@ -238,7 +238,9 @@ def test_print_has_every_column_and_point_on_a_few_pages(show):
         "total_error",
     ]
     # Long keys make the table of segments run over a page.
-    frame = FRAME.with_columns(pl.format("{} of the northern sales region", "g"))
+    frame = FRAME.with_columns(
+        pl.format("{} of the northern sales region, " + "which has a long name, " * 5, "g")
+    )
     report = pn.report(frame, "y", ["p", "q"], metrics, by=["g", "h", "row"], baseline="x")
     with show(report) as page:
         pdfs = [PdfReader(io.BytesIO(page.pdf(format=paper))) for paper in ("A4", "Letter")]

@@ -14,9 +14,24 @@ settings.register_profile(
     max_examples=6,
     suppress_health_check=[HealthCheck.too_slow],
 )
-settings.register_profile("full", settings.get_profile("seeded"), max_examples=30)
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=400)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add the slow tests and generated cases")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with --full")
+    if config.getoption("full") and not config.getoption("hypothesis_profile"):
+        settings.register_profile("full", settings.get_profile("seeded"), max_examples=30)
+        settings.load_profile("full")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("full"):
+        pytest.skip("it is slow; pass --full to run it")
 
 
 @pytest.fixture

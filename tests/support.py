@@ -57,7 +57,7 @@ WEIGHABLE = [
 
 
 def examples(count):
-    """`count` under the profile "full", and in proportion under the others."""
+    """`count` with --full, and in proportion under other profiles."""
     return count * settings().max_examples // 30 + 1
 
 

@@ -76,6 +76,7 @@ def test_three_columns():
     ],
     ids=["normal", "lognormal", "rare", "common"],
 )
+@pytest.mark.slow
 def test_noise_raises_few_alarms(errors):
     assert sum(bool(significant(noise(seed, 2000, errors), top=3)) for seed in range(60)) <= 3
 

@@ -100,6 +100,7 @@ WORSE = ["--actual=y", "--pred=p", "--by=g", "--time=day", "--fail-if-worse=0.02
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.slow
 def test_an_equal_model_passes_and_one_bad_segment_is_named(verdict, command):
     assert sum(verdict(segments(seed), *COMMANDS[command], *WORSE)[0] for seed in range(20)) <= 1
     is_bad = (pl.col("g") == 7) & ((pl.col("day") >= 30) | (command == "compare"))

@@ -129,6 +129,7 @@ def test_tensors():
     assert pn.NMAE()(torch.tensor(Y).bfloat16(), torch.tensor(PRED).half()) == close(4 / 23)
 
 
+@pytest.mark.slow
 def test_scorers_pick_what_scikit_learns_own_pick():
     features, y = FRAME.select("q", "x").to_numpy(), FRAME["y"].to_numpy()
     scoring = {"ours": pn.scorer("mae"), "theirs": "neg_mean_absolute_error"}

@@ -133,6 +133,7 @@ def test_diebold_mariano():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_swapped_m4_models_differ_by_rows_but_not_by_series():
     test = pl.read_parquet(DATA / "m4_hourly_test.parquet")
     swaps = (
@@ -163,6 +164,7 @@ def test_swapped_m4_models_differ_by_rows_but_not_by_series():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_random_labels_on_m4_series_raise_no_alarm():
     test = pl.read_parquet(DATA / "m4_hourly_test.parquet")
     series, rng, alarms = test.select("series").unique().sort("series"), np.random.default_rng(0), 0

@@ -195,6 +195,7 @@ def test_a_small_segment_of_the_flights_is_found(show):
         assert rows_of(page)[0][:5] == ["DL", "ATL", "12", "dep_delay", "11.21"]
 
 
+@pytest.mark.slow
 def test_100_000_segments_are_all_there(show):
     frame = (
         sample(300_000)
@@ -367,6 +368,7 @@ def test_users_text_stays_text(show):
         (FRAME.with_columns(day=pl.duration(hours=ROW % 50), h=None), "day (days)"),
     ],
 )
+@pytest.mark.slow
 def test_awkward_data(show, frame, text):
     with show(pn.report(frame, "y", ["p", "q"], by=["g", "h"], time="day")) as page:
         assert text in page.locator("body").inner_text()

@@ -9,6 +9,7 @@ from benchmarks.rates import CASES, DATA, NEED_DATA
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "among 50" not in name])
+@pytest.mark.slow
 def test_rate(name):
     case, runs, least, most = CASES[name]
     if case in NEED_DATA and not DATA.is_dir():

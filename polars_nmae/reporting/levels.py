@@ -40,15 +40,9 @@ def with_intervals(levels: Levels, bound: Bound, rows: int, confidence: float) -
     units = math.prod(count_distinct(bound.source.column(name)) for name in bound.units.columns)
     found: Levels = {}
     for keys in sorted(levels, key=len, reverse=True):
-        if (
-            keys not in found
-            and min(levels[keys].height * units, rows * len(bound.preds)) <= MOST_CELLS
-        ):
+        cells = min(levels[keys].height * units, rows * len(bound.preds))
+        if keys not in found and cells <= MOST_CELLS:
             coarser = [other for other in levels if other not in found and set(other) <= set(keys)]
             found |= levels_of(bound, coarser, confidence)
-    return {
-        keys: table.hstack(
-            [found[keys][f"{lead}_{end}"] for end in ("low", "high")] if keys in found else []
-        )
-        for keys, table in levels.items()
-    }
+    ends = {keys: [table[f"{lead}_low"], table[f"{lead}_high"]] for keys, table in found.items()}
+    return {keys: table.hstack(ends.get(keys, [])) for keys, table in levels.items()}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nmae.core.columns import is_template
 from polars_nmae.core.metric import Metric, describe
 from polars_nmae.engine import NO_ACTUAL, Bound, RowSource
 
@@ -20,11 +21,10 @@ class Unscored:
 
 def unscored(bound: Bound, totals: pl.DataFrame, rows: int) -> dict[str, Unscored]:
     """For each model of `totals`, which is `evaluate`'s table without keys."""
-    source = bound.source
-    found = {}
-    flawed = _flawed_columns(source.as_rows("")) if source.has_rows else set()
+    source, found = bound.source, {}
+    flawed = _flawed_columns(source) if isinstance(source, RowSource) else set()
     for row in totals.iter_rows(named=True):
-        in_rows = _in_rows(source.as_rows(""), row["pred"], flawed) if source.has_rows else {}
+        in_rows = _in_rows(source, row["pred"], flawed) if isinstance(source, RowSource) else {}
         no_prediction = row["n_missing"] - row[NO_ACTUAL] - in_rows.get(NO_WEIGHT, 0)
         is_mixed = bound.weight is not None and not source.has_rows
         causes = {
@@ -45,19 +45,12 @@ def unscored(bound: Bound, totals: pl.DataFrame, rows: int) -> dict[str, Unscore
 
 
 def _cause(bound: Bound, metric: Metric) -> str:
-    inputs = metric.inputs()
-    if not inputs:
-        suffix = bound.source.trace(metric).scope.suffix
-        return (
-            "an actual of zero"
-            if "zero_actual" in suffix
-            else "an undefined group"
-            if not suffix
-            else "a reason to be skipped"
-        )
-    role, column = next(iter(inputs.items()))
-    is_quantile = "{pred}" in describe(column) or not metric.needs_point
-    return _LACKING.get(role, "no quantile" if is_quantile else f"no {describe(column)}")
+    for role, column in metric.inputs().items():
+        is_quantile = is_template(column) or not metric.needs_point
+        return _LACKING.get(role, "no quantile" if is_quantile else f"no {describe(column)}")
+    if suffix := bound.source.trace(metric).scope.suffix:
+        return "an actual of zero" if "zero_actual" in suffix else "a reason to be skipped"
+    return "an undefined group"
 
 
 def _inputs(source: RowSource, pred: str) -> set[str]:

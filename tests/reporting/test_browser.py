@@ -100,6 +100,7 @@ def test_on_a_phone_the_keys_stay_beside_the_scores(show, report):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.slow
 def test_all_text_stands_out_from_the_page(show, report, scheme):
     colours = """() => [getComputedStyle(document.body).backgroundColor, ...new Set(
         [...document.querySelectorAll("svg text, p, th, td, small, a, input, label, dd")].map(
@@ -225,6 +226,7 @@ def test_past_the_limit_a_search_says_that_segments_were_left_out(show, monkeypa
         expect(page.locator("#left-out")).to_contain_text("Report.scores has them all")
 
 
+@pytest.mark.slow
 def test_print_has_every_column_and_point_on_a_few_pages(show):
     metrics = [
         "mae",
@@ -261,6 +263,7 @@ def test_print_has_every_column_and_point_on_a_few_pages(show):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.slow
 def test_long_names_stay_apart_and_a_heat_map_labels_them_all(show, width):
     models = [
         f"gradient_boosting_with_{n}_trees_and_weather_features" for n in (100, 200, 300, 400)

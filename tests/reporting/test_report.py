@@ -356,6 +356,7 @@ def test_a_missing_extra_says_how_to_install_it(use):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits memory as `ulimit -v` does on Linux")
+@pytest.mark.slow
 def test_the_bundle_is_built_once_and_then_needs_no_virtual_memory(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_AS, (8 << 30,) * 2); "
     code = "from polars_nmae.reporting.bundle import vega; print('vegaEmbed' in vega())"

@@ -53,6 +53,7 @@ def test_a_median_has_the_order_statistic_interval():
 
 @each(ALL_METRICS)
 @pytest.mark.parametrize("cluster", [None, "unit"])
+@pytest.mark.slow
 def test_every_metric_agrees_with_its_spread_over_samples(metric, cluster):
     rows = sample(120 * 400, seed=1).with_row_index("row")
     rows = rows.with_columns(run=pl.col("row") % 120, unit=pl.col("row") // 120 % 100)

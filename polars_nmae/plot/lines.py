@@ -71,7 +71,7 @@ def along(level: Level, metric: str, key: str, top: int, heading: str) -> Any:
     if is_too_wide := points.select(widths.quantile(0.9) > pl.col("score").abs().max()).item():
         points = points.with_columns(pl.when(False).then(pl.col("low", "high")))
     if panels:
-        x["axis"] |= {"tickCount": 4, "labelOverlap": "greedy", "labelSeparation": 8}
+        x["axis"] |= {"tickCount": 4, "labelOverlap": "greedy", "labelFlush": 30}
     stretch = stretch_number(pl.col("x"), [*panels, PRED])
     data = parts.for_drawing(points, level.models).with_columns(
         x=points["x"], at=texts(points[key_column(key)]), stretch=points.select(stretch).to_series()

@@ -72,6 +72,11 @@ def over(values: pl.Expr, keys: Sequence[str]) -> pl.Expr:
     return values.over(keys) if keys else values
 
 
+def changes_in(keys: Iterable[str]) -> list[pl.Expr]:
+    """For each key, whether a row's value differs from that of the row above. Null is a value."""
+    return [pl.col(key).ne_missing(pl.col(key).shift()) for key in keys]
+
+
 def folded(combine: Callable[[pl.Expr, pl.Expr], pl.Expr], exprs: Iterable[pl.Expr]) -> pl.Expr:
     """Combine in a balanced tree; a chain of a thousand overflows Polars' stack."""
     items = list(exprs)

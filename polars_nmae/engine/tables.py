@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scoring import Score, Trace, by_name
 from polars_nmae.core.statistics import Statistic
@@ -79,7 +80,7 @@ def _runs(cells: pl.DataFrame, keys: Sequence[str]) -> list[pl.DataFrame]:
     """Cut sorted cells after each segment in which a run's length is reached."""
     if not keys or cells.height <= _CELLS_PER_RUN:
         return [cells]
-    is_first = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
+    is_first = pl.any_horizontal(changes_in(keys))
     starts = collect(cells.lazy().select(is_first)).to_series().arg_true()
     cuts = starts.filter((starts // _CELLS_PER_RUN).is_first_distinct())
     return [cells[start:end] for start, end in pairwise(sorted({0, *cuts, cells.height}))]

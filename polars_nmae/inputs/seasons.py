@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 
 import polars as pl
 
+from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import require, require_count
 
 RUN = "history:run"
@@ -110,8 +111,7 @@ def _in_runs(
     rows: pl.DataFrame, series: list[str], time_name: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each series as one numbered run of rising times, with no more reordering than it needs."""
-    changes = [pl.col(key).ne_missing(pl.col(key).shift()) for key in series]
-    starts = pl.any_horizontal(*changes, pl.col(TIME).shift().is_null())
+    starts = pl.any_horizontal(*changes_in(series), pl.col(TIME).shift().is_null())
     runs = rows.select(TIME, ACTUAL, starts.alias(_START))
     heads = rows.filter(runs[_START]).select(*series, TIME)
     # A repeat usually shows early, which saves counting a head for nearly every row.

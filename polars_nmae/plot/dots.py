@@ -10,7 +10,7 @@ from polars_nmae.core.errors import require_count
 from polars_nmae.engine import PRED
 from polars_nmae.plot import parts
 from polars_nmae.plot.axes import is_ordered
-from polars_nmae.plot.labels import shortened, texts
+from polars_nmae.plot.labels import segment_names, shortened
 from polars_nmae.plot.lines import along
 from polars_nmae.plot.tables import Keys, Level, Table, most_prominent
 
@@ -138,7 +138,7 @@ def _dots(level: Level, points: pl.DataFrame, title: str, *further: Any) -> alt.
 def _with_labels(points: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
     """With each segment's full name and its label on the axis; also the labels in order."""
     segments = points.group_by(keys, maintain_order=True).agg(pl.max("n"))
-    full = [" · ".join(row) for row in zip(*(texts(segments[key]) for key in keys), strict=True)]
+    full = segment_names(segments, keys).to_list()
     labels = [f"{name} ({n:,})" for name, n in zip(shortened(full), segments["n"], strict=True)]
     named = segments.select(*keys, segment=pl.Series(full), label=pl.Series(labels))
     return points.join(named, keys, nulls_equal=True, maintain_order="left"), labels

@@ -57,6 +57,12 @@ def texts(keys: pl.Series) -> pl.Series:
     return shown.fill_null(MISSING)
 
 
+def segment_names(table: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
+    """Each row's keys as one text."""
+    spelled = pl.DataFrame([texts(table[key]) for key in keys])
+    return spelled.select(pl.concat_str(pl.all(), separator=" · ")).to_series()
+
+
 def shortened(names: Sequence[str]) -> list[str]:
     """A label of its own for each name, which keeps the part that tells it from the others."""
     seen: Counter[str] = Counter()

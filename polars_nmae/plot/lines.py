@@ -9,7 +9,7 @@ from polars_nmae.core.errors import listed, require
 from polars_nmae.engine import PRED, key_column
 from polars_nmae.plot import parts
 from polars_nmae.plot.axes import is_ordered, positions, stretch_number
-from polars_nmae.plot.labels import counted, shortened, texts
+from polars_nmae.plot.labels import counted, segment_names, shortened, texts
 from polars_nmae.plot.tables import Keys, Level, Table, most_prominent
 
 
@@ -99,8 +99,7 @@ def along(level: Level, metric: str, key: str, top: int, heading: str) -> Any:
     if not panels:
         return parts.titled(parts.layered(data, *layers, height=220), heading, notes)
 
-    segments = pl.DataFrame([texts(points[column]) for column in panels])
-    spelled = segments.select(pl.concat_str(pl.all(), separator=" · ")).to_series()
+    spelled = segment_names(points, panels)
     distinct = spelled.unique(maintain_order=True).to_list()
     data = data.with_columns(panel=spelled.replace(distinct, shortened(distinct)))
     panel = parts.text("panel") | {"sort": None, "title": None}

@@ -5,7 +5,7 @@ import polars as pl
 
 from polars_nmae.core.errors import require_count
 from polars_nmae.plot import parts
-from polars_nmae.plot.labels import counted, number, shortened, texts
+from polars_nmae.plot.labels import counted, number, segment_names, shortened
 from polars_nmae.plot.tables import Keys, Level, Table
 
 _KINDS = {"raises it": parts.COLOURS[1], "lowers it": parts.COLOURS[0], "total": parts.GREY}
@@ -48,8 +48,8 @@ def change(
         )
     effects = effects.sort(pl.col("rate").abs(), descending=True, maintain_order=True)
     own, others = effects.head(top).sort("rate", descending=True), effects.slice(top)
-    keys = [texts(own[column]) for column in level.key_columns] or [pl.Series(["all rows"])]
-    steps = list(zip(map(" · ".join, zip(*keys, strict=True)), own["rate"], strict=True))
+    segments = segment_names(own, level.key_columns) if level.keys else ["all rows"]
+    steps = list(zip(segments, own["rate"], strict=True))
     if others.height:
         steps.append((counted(others.height, "other"), others["rate"].sum()))
     if level.keys:

@@ -1,6 +1,7 @@
 """The tables that a report presents, all from data that was bound and read once."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -116,6 +117,7 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
     models = ranking["pred"].to_list()
     charted = leading.only(models[:MODELS_CHARTED])
 
+    @cache  # the baseline may be the best model
     def against(name: str | None) -> pl.DataFrame | None:
         if name is None or len(models) < 2:
             return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import listed
 from polars_nmae.inputs import collect
 
@@ -110,8 +111,7 @@ def pooled_times(rows: pl.LazyFrame, units: Units) -> tuple[pl.LazyFrame, Units]
 
 def in_blocks(rows: pl.LazyFrame, keys: Sequence[str]) -> tuple[pl.LazyFrame, Units]:
     """Cut the rows into runs, in the order given. Segments that lie in runs each get their own."""
-    starts = (pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
-    runs = pl.any_horizontal(starts).sum() if keys else pl.lit(1)
+    runs = pl.any_horizontal(changes_in(keys)).sum() if keys else pl.lit(1)
     height, count = collect(rows.select(pl.len(), runs.alias("runs"))).row(0)
     blocks = BLOCKS * (count if count and count * BLOCKS <= height else 1)
     block = (pl.col(_BLOCK) * (blocks / max(height, 1))).cast(pl.UInt32)

@@ -16,7 +16,7 @@ from pathlib import Path
 import polars as pl
 
 import polars_nmae as pn
-from polars_nmae.core.scoring import Trace, placeholder_scope
+from polars_nmae.core.trace import Inputs, trace_of
 from polars_nmae.metrics.normalizers import NAMED_NORMALIZERS
 
 ROOT = Path(__file__).parent.parent
@@ -191,7 +191,7 @@ def streams(metric: pn.Metric) -> bool:
 
 
 def merges(metric: pn.Metric) -> bool:
-    return Trace.of(metric, placeholder_scope(metric, weighted=False)).mergeable
+    return trace_of(metric, Inputs.placeholders(metric, weighted=False)).mergeable
 
 
 def catalogue_row(cls: type[pn.Metric]) -> str:

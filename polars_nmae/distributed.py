@@ -8,8 +8,6 @@ from typing import Any
 import polars as pl
 
 from polars_nmae import summaries
-from polars_nmae.core.algebra import is_row_wise
-from polars_nmae.engine import Metrics, labelled_metrics
 from polars_nmae.extras import needs_extra
 from polars_nmae.inputs import (
     Columns,
@@ -21,6 +19,7 @@ from polars_nmae.inputs import (
     is_url,
     open_data,
 )
+from polars_nmae.metrics.catalogue import Metrics, labelled_metrics
 
 with needs_extra("dask"):
     import distributed
@@ -104,7 +103,8 @@ def summarize(
 def _require_row_wise(arguments: Iterable[Any], schema: pl.Schema) -> None:
     def check(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
         [(expr, _)] = typed
-        if not is_row_wise(expr, schema):
+        is_constant = expr.meta.is_literal(allow_aliasing=True)
+        if not (is_constant or expr.meta.is_row_separable(schema=schema)):
             raise ValueError(
                 f"{expr} may depend on other rows, but a worker sees one file at a time; "
                 "store it as a column first, or use pn.summarize"

@@ -1,44 +1,30 @@
 """`compare`: each model against a baseline."""
 
-from functools import partial
-from typing import Any, Unpack, overload
+from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses.options import TableOptions
-from polars_nmae.analyses.pairs import loss_metric, pair_table
 from polars_nmae.core.columns import Input
-from polars_nmae.core.errors import require, require_fraction
+from polars_nmae.core.errors import require
 from polars_nmae.core.metric import Metric
-from polars_nmae.engine import ALL_ROWS, Bound, Subtotals, bind
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound, Frame, Outputs, lazy_if_data_is
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.segments import (
+    Subtotals,
+)
 from polars_nmae.inputs import Columns, History, StorageOptions
-from polars_nmae.uncertainty import holm, n_units
+
+_SCORES = ("score", "baseline_score", "difference", "difference_low", "difference_high", "skill")
+_TESTS = ("win_rate", "statistic", "p_value", "p_adjusted", "n_units")
+_OUTPUTS: Outputs = [
+    ("n", pl.Int64),
+    ("n_missing", pl.Int64),
+    *((name, pl.Float64) for name in (*_SCORES, *_TESTS)),
+]
 
 
-class _Options(TableOptions, total=False):
-    metric: str | Metric
-    ci: float
-    horizon: int | None
-
-
-@overload
-def compare(  # type: ignore[overload-overlap]
-    data: pl.LazyFrame,
-    actual: str | pl.Expr,
-    pred: Columns,
-    *,
-    baseline: Input,
-    **options: Unpack[_Options],
-) -> pl.LazyFrame: ...
-@overload
-def compare(
-    data: object,
-    actual: str | pl.Expr | None = None,
-    pred: Columns | None = None,
-    *,
-    baseline: Input,
-    **options: Unpack[_Options],
-) -> pl.DataFrame: ...
+@lazy_if_data_is
 def compare(
     data: Any,
     actual: str | pl.Expr | None = None,
@@ -87,47 +73,41 @@ def compare(
     >>> row["difference"], row["skill"], round(row["p_value"], 3)
     (-4.0, 0.8, 0.011)
     """
-    require_fraction("ci", ci)
     require(baseline is not None, "baseline", baseline, "a prediction")
-    bound = bind(
-        data,
-        actual,
-        pred,
-        {"": metric},
-        baseline=baseline,
-        by=by,
-        subtotals=subtotals,
-        weight=weight,
-        sum_to=sum_to,
-        average_over=average_over,
-        history=history,
-        cluster=cluster,
-        time=time,
-        storage_options=storage_options,
-        horizon=horizon,
-    )
-    return bound.result(partial(comparison_table, ci=ci))
+    return comparison_table(bind(data, actual, pred, {"": metric}, Options.among(locals())))
 
 
-def comparison_table(bound: Bound, ci: float) -> pl.LazyFrame:
-    metric, baseline = loss_metric(bound, "compare"), str(bound.baseline)
-    others = [pred for pred in bound.preds if pred != baseline] or [baseline]
-    pairs = {pred: (pred, baseline) for pred in others}
-    table, ours, theirs, test = pair_table(bound.with_units(for_tests=True), pairs, metric, ci)
-    unscored = pl.col(ALL_ROWS) - ours.column("n")
-    named = {
-        "n": ours.column("n"),
-        "n_missing": unscored,
-        "score": ours.column(),
-        "baseline_score": theirs.column(),
-        "difference": test.column(),
-        "difference_low": test.column("low"),
-        "difference_high": test.column("high"),
-        "skill": pl.when(theirs.column() > 0).then(1 - ours.column() / theirs.column()),
-        "win_rate": test.column("wins"),
-        "statistic": test.column("statistic"),
-        "p_value": test.column("p_value"),
-        "p_adjusted": holm(test.column("p_value")),
-    }
-    outputs = [expr.alias(name) for name, expr in named.items()]
-    return bound.segments.present(table, [*outputs, n_units([test])])
+def comparison_table(bound: Bound) -> Frame:
+    bound.loss_metric("compare")
+    return bound.result(_OUTPUTS, lambda: _table(bound))
+
+
+def _table(bound: Bound) -> pl.DataFrame:
+    import numpy as np
+
+    from polars_nmae.engine.cells import to_table
+    from polars_nmae.engine.estimates import rounded_units
+    from polars_nmae.engine.pairs import pair_tests
+    from polars_nmae.uncertainty.significance import holm
+
+    preds, baseline = bound.preds, bound.preds.index(str(bound.baseline))
+    models = [at for at in range(len(preds)) if at != baseline] or [baseline]
+    keys, test = pair_tests(bound, [(model, baseline) for model in models])
+    has_interval = test.has_test | (test.has_scores & np.isnan(test.difference))
+    with np.errstate(all="ignore"):
+        values = [
+            test.rows,
+            test.all_rows - test.rows,
+            (test.ours, test.has_scores),
+            (test.theirs, test.has_scores),
+            (test.difference, test.has_scores),
+            (test.difference - test.margin, has_interval),
+            (test.difference + test.margin, has_interval),
+            (1 - test.ours / test.theirs, test.has_scores & ~(test.theirs <= 0)),
+            (test.win_rate, test.has_scores),
+            (test.statistic, test.has_test),
+            (test.p_value, test.has_test),
+            (holm(np.where(test.has_test, test.p_value, np.nan)), test.has_test),
+            rounded_units(test.units),
+        ]
+    return to_table(bound, keys, [preds[at] for at in models], test.all_rows, _OUTPUTS, values)

@@ -1,40 +1,26 @@
 """`evaluate`: the table of scores."""
 
-from functools import partial
-from typing import Any, Unpack, overload
+from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses.options import TableOptions
 from polars_nmae.core.columns import Input
-from polars_nmae.core.errors import require_fraction
-from polars_nmae.core.scoring import Score
-from polars_nmae.engine import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Bound, Metrics, Subtotals, bind
-from polars_nmae.inputs import Columns, History, StorageOptions, as_list
-from polars_nmae.uncertainty import Estimate, n_units
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound, Frame, Outputs, lazy_if_data_is
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.segments import (
+    ALL_ROWS,
+    NO_ACTUAL,
+    PRED,
+    SCORED_ROWS,
+    Subtotals,
+)
+from polars_nmae.engine.tables import score_table
+from polars_nmae.inputs import Columns, History, StorageOptions
+from polars_nmae.metrics.catalogue import Metrics
 
 
-class _Options(TableOptions, total=False):
-    common_rows: bool
-    ci: float | None
-
-
-@overload
-def evaluate(  # type: ignore[overload-overlap]
-    data: pl.LazyFrame,
-    actual: str | pl.Expr,
-    pred: Columns,
-    metrics: Metrics | None = None,
-    **options: Unpack[_Options],
-) -> pl.LazyFrame: ...
-@overload
-def evaluate(
-    data: object,
-    actual: str | pl.Expr | None = None,
-    pred: Columns | None = None,
-    metrics: Metrics | None = None,
-    **options: Unpack[_Options],
-) -> pl.DataFrame: ...
+@lazy_if_data_is
 def evaluate(
     data: Any,
     actual: str | pl.Expr | None = None,
@@ -110,48 +96,54 @@ def evaluate(
     │ b    ┆ p    ┆ 0   ┆ 1         ┆ null │
     └──────┴──────┴─────┴───────────┴──────┘
     """
-    if ci is not None:
-        require_fraction("ci", ci)
-    elif as_list(cluster) or time is not None:
-        raise ValueError("cluster and time only affect intervals; pass ci=0.95 as well")
-    bound = bind(
-        data,
-        actual,
-        pred,
-        metrics,
-        by=by,
-        subtotals=subtotals,
-        weight=weight,
-        common_rows=common_rows,
-        sum_to=sum_to,
-        average_over=average_over,
-        history=history,
-        cluster=cluster,
-        time=time,
-        storage_options=storage_options,
-        needs_units=ci is not None,
-    )
-    return bound.result(partial(evaluation_table, ci=ci), reads=not bound.units.are_rows)
+    return evaluation_table(bind(data, actual, pred, metrics, Options.among(locals())))
 
 
-def evaluation_table(bound: Bound, ci: float | None) -> pl.LazyFrame:
-    if ci is None:
-        scores = [Score(label, metric) for label, metric in bound.metrics.items()]
-    else:
-        bound = bound.with_units(for_tests=False)
-        scores = [Estimate(label, m, ci, bound.units) for label, m in bound.metrics.items()]
-    outputs = [
-        pl.col(SCORED_ROWS),
-        (pl.col(ALL_ROWS) - pl.col(SCORED_ROWS)).alias("n_missing"),
-        pl.col(NO_ACTUAL),
+def evaluation_table(bound: Bound) -> Frame:
+    outputs: list[tuple[str, type[pl.DataType]]] = [
+        (name, pl.Int64) for name in ("n", "n_missing", "n_missing_actual")
     ]
-    for score in scores:
-        outputs.append(score.column().alias(score.label))
-        trace = bound.source.trace(score.metric)
-        extras = ["low", "high"] if ci is not None else []
-        if trace.scope.suffix or (bound.average_over and trace.findings.can_be_undefined):
-            extras.append("n")
-        outputs += [score.column(part).alias(f"{score.label}_{part}") for part in extras]
-    if ci is not None:
-        outputs.append(n_units(scores))
-    return bound.segments.present(bound.scores(scores), outputs)
+    for label in bound.metrics:
+        ends = [] if bound.ci is None else ["_low", "_high"]
+        outputs += [(label + end, pl.Float64) for end in ("", *ends)]
+        outputs += [(f"{label}_n", pl.Int64)] * _has_own_count(bound, label)
+    outputs += [("n_units", pl.Float64)] * (bound.ci is not None)
+    if bound.ci is None or bound.units.are_rows:
+        reads = bound.summed_history is not None
+        return bound.result(outputs, lambda: _query(bound, outputs), reads=reads)
+    return bound.result(outputs, lambda: _with_units(bound, outputs))
+
+
+def _has_own_count(bound: Bound, label: str) -> bool:
+    """Whether the metric may score fewer rows than `n`."""
+    trace = bound.source.trace(bound.metrics[label])
+    return bool(trace.scope.suffix or (bound.average_over and trace.usage.can_be_undefined))
+
+
+def _query(bound: Bound, outputs: Outputs) -> pl.LazyFrame:
+    if bound.ci is None:
+        table, scores = score_table(bound)
+    else:
+        from polars_nmae.engine.estimates import lazy_estimates
+
+        table, scores = lazy_estimates(bound)
+    values = [pl.col(SCORED_ROWS), pl.col(ALL_ROWS) - pl.col(SCORED_ROWS), pl.col(NO_ACTUAL)]
+    for label, (score, rows) in scores.items():
+        ends = [] if bound.ci is None else [pl.col(f"{end}:{label}") for end in ("low", "high")]
+        values += [score, *ends, *[rows] * _has_own_count(bound, label)]
+    values += [pl.col("n_units")] * (bound.ci is not None)
+    named = (value.alias(name) for (name, _), value in zip(outputs, values, strict=True))
+    return table.select(*bound.segments.leading(), pl.col(PRED).cast(pl.String), *named)
+
+
+def _with_units(bound: Bound, outputs: Outputs) -> pl.DataFrame:
+    from polars_nmae.engine.cells import to_table
+    from polars_nmae.engine.estimates import estimates, fewest_units
+
+    keys, counts, found = estimates(bound.with_units(for_tests=False))
+    values: list[Any] = [counts.scored, counts.all_rows - counts.scored, counts.no_actual]
+    for label, e in found.items():
+        values += [(e.score, e.has_score), (e.low, e.has_interval), (e.high, e.has_interval)]
+        values += [e.rows] * _has_own_count(bound, label)
+    values.append(fewest_units(found.values()))
+    return to_table(bound, keys, bound.preds, counts.all_rows, outputs, values)

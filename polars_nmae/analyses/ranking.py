@@ -1,44 +1,31 @@
 """`rank`: which of many models."""
 
-from functools import partial
-from itertools import combinations
-from typing import Any, Unpack, overload
+from itertools import combinations_with_replacement
+from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses.options import TableOptions
-from polars_nmae.analyses.pairs import loss_metric, pair_table
-from polars_nmae.core.algebra import over
 from polars_nmae.core.columns import Input
-from polars_nmae.core.errors import require, require_fraction
-from polars_nmae.core.metric import LossMetric, Metric
-from polars_nmae.core.scoring import Score
-from polars_nmae.engine import ALL_ROWS, PRED, Bound, Subtotals, bind
+from polars_nmae.core.errors import require
+from polars_nmae.core.metric import Metric
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound, Frame, Outputs, lazy_if_data_is
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.segments import (
+    Subtotals,
+)
 from polars_nmae.inputs import Columns, History, StorageOptions
-from polars_nmae.uncertainty import n_units
 
 MAX_MODELS = 200
-# Each pair takes several columns of working memory, so many pairs take several scans.
-_PAIRS_PER_SCAN = 50
+_OUTPUTS: Outputs = [
+    *((name, pl.Int64) for name in ("rank", "n", "n_missing")),
+    *((name, pl.Float64) for name in ("score", "relative", "win_rate")),
+    ("contender", pl.Boolean),
+    ("n_units", pl.Float64),
+]
 
 
-class _Options(TableOptions, total=False):
-    metric: str | Metric
-    baseline: Input | None
-    ci: float
-
-
-@overload
-def rank(  # type: ignore[overload-overlap]
-    data: pl.LazyFrame, actual: str | pl.Expr, pred: Columns, **options: Unpack[_Options]
-) -> pl.LazyFrame: ...
-@overload
-def rank(
-    data: object,
-    actual: str | pl.Expr | None = None,
-    pred: Columns | None = None,
-    **options: Unpack[_Options],
-) -> pl.DataFrame: ...
+@lazy_if_data_is
 def rank(
     data: Any,
     actual: str | pl.Expr | None = None,
@@ -85,102 +72,60 @@ def rank(
     >>> pn.rank(rows, "y", ["a", "b", "c"]).select("pred", "rank", "score", "contender").rows()
     [('a', 1, 2.0, True), ('c', 2, 2.0, True), ('b', 3, 9.5, False)]
     """
-    require_fraction("ci", ci)
-    bound = bind(
-        data,
-        actual,
-        pred,
-        {"": metric},
-        baseline=baseline,
-        by=by,
-        subtotals=subtotals,
-        weight=weight,
-        sum_to=sum_to,
-        average_over=average_over,
-        history=history,
-        cluster=cluster,
-        time=time,
-        storage_options=storage_options,
-    )
+    return ranking_table(bind(data, actual, pred, {"": metric}, Options.among(locals())))
+
+
+def ranking_table(bound: Bound) -> Frame:
     models = len(bound.preds)
     require(0 < models <= MAX_MODELS, "the number of predictions", models, f"1 to {MAX_MODELS}")
-    return bound.result(partial(ranking_table, ci=ci))
+    bound.loss_metric("rank")
+    return bound.result(_OUTPUTS, lambda: _table(bound))
 
 
-def ranking_table(bound: Bound, ci: float) -> pl.LazyFrame:
-    metric, keys = loss_metric(bound, "rank"), bound.segments.columns
-    bound = bound.reusable().with_units(for_tests=True)
-    own = Score("own", metric)
+def _table(bound: Bound) -> pl.DataFrame:
+    import numpy as np
 
-    per_segment = partial(over, keys=keys)
+    from polars_nmae.engine.cells import to_table
+    from polars_nmae.engine.estimates import rounded_units
+    from polars_nmae.engine.pairs import PairTests, pair_tests
+    from polars_nmae.uncertainty.significance import Test
+    from polars_nmae.uncertainty.standings import standings
 
-    records = (
-        _duels(bound, metric, ci)
-        .group_by(*keys, PRED)
-        .agg(
-            log_relative=pl.col("log_ratio").sum() / (pl.len() + 1),
-            win_rate=pl.col("wins").mean(),
-            p_beaten=pl.col("p_beaten").min(),
-            n_units=pl.col("n_units").min(),
-        )
+    # Each model also meets itself, which gives its score on its own rows.
+    pairs = list(combinations_with_replacement(range(len(bound.preds)), 2))
+    keys, test = pair_tests(bound, pairs)
+    if not (test.rows.size or bound.segments.columns or bound.average_over):
+        # Without a row, the total still lists the models, as in `evaluate`.
+        test = PairTests._make(np.zeros((len(pairs), 1), values.dtype) for values in test)
+    first, second = np.array(pairs).T
+    own = first == second
+
+    def matrix(ours: Any, theirs: Any, known: Any) -> Any:
+        """Model × rival × segment, from a value as each side of a pair sees it."""
+        values = np.empty((own.sum(), own.sum(), ours.shape[1]))
+        values[second, first] = np.where(known, theirs, np.nan)
+        values[first, second] = np.where(known, ours, np.nan)
+        return values
+
+    p_beaten = (Test(sign * test.statistic, test.p_value).p_above for sign in (1, -1))
+    found = standings(
+        matrix(test.ours, test.theirs, test.has_scores),
+        matrix(test.win_rate, 1 - test.win_rate, test.has_scores),
+        matrix(next(p_beaten), next(p_beaten), test.has_test),
+        matrix(test.units, test.units, test.has_scores),
+        bound.confidence,
+        None if bound.baseline is None else bound.preds.index(bound.baseline),
     )
-    table = bound.scores([own]).join(
-        records, on=[*keys, PRED], how="left", nulls_equal=True, maintain_order="left"
-    )
-    has_score = own.column().is_finite().fill_null(False)
-    relative: pl.Expr = pl.when(has_score).then(pl.col("log_relative").fill_null(0).exp())
-    rivals = per_segment(has_score.sum()) - 1
-    contender = has_score & ~(pl.col("p_beaten") * rivals < 1 - ci).fill_null(False)
-    # Rounded, so that equal models tie. Beside a perfect model, all others are relatively ∞.
-    merit = pl.struct(
-        out=~contender,
-        relative=relative.round_sig_figs(12).fill_null(float("nan")),
-        score=pl.when(relative.is_infinite()).then(own.column()).otherwise(0),
-    )
-    if bound.baseline is not None:
-        is_unit = (pl.col(PRED) == bound.baseline) & (relative > 0) & relative.is_finite()
-        relative /= per_segment(pl.when(is_unit).then(relative).max())
-    table = table.with_columns(
-        rank=per_segment(merit.rank("min")).cast(pl.Int64), relative=relative, contender=contender
-    )
-    outputs = [
-        pl.col("rank"),
-        own.column("n").alias("n"),
-        (pl.col(ALL_ROWS) - own.column("n")).alias("n_missing"),
-        own.column().alias("score"),
-        *map(pl.col, ["relative", "win_rate", "contender", "n_units"]),
+    values = [
+        found.rank,
+        test.rows[own],
+        (test.all_rows - test.rows)[own],
+        (test.ours[own], test.has_scores[own]),
+        (found.relative, found.has_relative),
+        (found.win_rate, ~np.isnan(found.win_rate)),
+        found.contender,
+        rounded_units(found.units),
     ]
-    return bound.segments.present(table.sort(*keys, "rank", PRED, nulls_last=True), outputs)
-
-
-def _duels(bound: Bound, metric: LossMetric, ci: float) -> pl.LazyFrame:
-    """For each segment, two rows for each pair that has scores: one as seen from either side."""
-    # A lone model meets itself, which gives the table its columns and is then dropped.
-    pairs = list(combinations(bound.preds, 2)) or [(bound.preds[0],) * 2]
-    names, sides = pl.Enum(bound.preds), []
-    for start in range(0, len(pairs), _PAIRS_PER_SCAN):
-        batch = pairs[start : start + _PAIRS_PER_SCAN]
-        numbered = {str(number): pair for number, pair in enumerate(batch)}
-        table, ours, theirs, test = pair_table(bound, numbered, metric, ci)
-        a, b = ours.column(), theirs.column()
-        duels = table.filter(a.is_finite(), b.is_finite(), len(bound.preds) > 1).select(
-            *bound.segments.columns,
-            PRED,
-            n_units([test]),
-            log_ratio=pl.when(a == b).then(0.0).otherwise((a / b).log()),
-            lead=test.column("wins") - 0.5,
-            statistic=test.column("statistic"),
-            p_value=test.column("p_value").fill_nan(None),
-        )
-        found = bound.source.collect(duels).lazy()
-        for sign, models in zip((1, -1), zip(*batch, strict=True), strict=True):
-            side = found.with_columns(
-                pl.lit(pl.Series(models, dtype=names))
-                .gather(pl.col(PRED).to_physical())
-                .alias(PRED),
-                log_ratio=sign * pl.col("log_ratio"),
-                wins=0.5 + sign * pl.col("lead"),
-                p_beaten=pl.when(sign * pl.col("statistic") > 0).then(pl.col("p_value") / 2),
-            )
-            sides.append(side)
-    return pl.concat(sides)
+    segments = np.arange(found.order.shape[1])
+    order = (found.order * len(segments) + segments).T.ravel()
+    return to_table(bound, keys, bound.preds, test.all_rows[own], _OUTPUTS, values, order)

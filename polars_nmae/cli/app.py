@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +10,10 @@ import polars as pl
 from cyclopts import Parameter
 
 import polars_nmae as pn
+from polars_nmae.analyses.changes import change_between
+from polars_nmae.analyses.comparison import comparison_table
+from polars_nmae.analyses.evaluation import evaluation_table
+from polars_nmae.analyses.ranking import ranking_table
 from polars_nmae.cli import gates, output
 from polars_nmae.cli.conditions import condition
 from polars_nmae.cli.csv import CsvOptions
@@ -19,7 +21,10 @@ from polars_nmae.cli.files import typed_keys
 from polars_nmae.cli.jobs import Job, opened
 from polars_nmae.cli.options import Grouping, Scoring, Sources, Table
 from polars_nmae.core.errors import plain_errors, require, require_fraction
+from polars_nmae.engine.bound import Frame
+from polars_nmae.engine.segments import users_name
 from polars_nmae.inputs import collect
+from polars_nmae.reporting.document import report_of
 
 GATE_FAILED, BAD_INPUT = 1, 2
 _MAX_MISSING = 0.05
@@ -67,16 +72,14 @@ def evaluate(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, has_units=has_units
     ) as job:
-        if has_units and (date := job.only_date()):
+        job = job.with_options(subtotals=table.subtotals, common_rows=common_rows)
+        metrics = job.metrics or None
+        bound = job.bound(metrics, takes_only_date=not isinstance(job.data, pn.Summary))
+        if bound.units.is_assumed and bound.units.time is not None:
+            date = users_name(bound.units.time)
             output.tell([f"taking {date!r} as the time; choose with --time or --independent-rows"])
-            job = replace(job, scoring=replace(job.scoring, time=date))
-        own: dict[str, Any] = {
-            "metrics": job.metrics or None,
-            "subtotals": table.subtotals,
-            "common_rows": common_rows,
-        }
-        scores = _table(pn.evaluate(**job.arguments(has_units=has_units), **own), table)
-        verdict = _judged(job, scores, table, own["metrics"], common_rows=common_rows, plain=scores)
+        scores = _table(evaluation_table(bound), table)
+        verdict = _judged(job, scores, table, metrics, plain=scores)
     return _finish(scores, scoring, table, verdict)
 
 
@@ -97,9 +100,12 @@ def compare(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
-        own = {"baseline": baseline, "metric": job.metric, "subtotals": table.subtotals}
-        run = partial(pn.compare, **job.arguments(), **own)
-        tests = _table(run(), table)
+        job = job.with_options(subtotals=table.subtotals)
+
+        def run(job: Job) -> Frame:
+            return comparison_table(job.bound([job.metric]))
+
+        tests = _table(run(job), table)
         judged, worse = _if_worse(tests, run, job, fail_if_worse, "baseline_score")
         verdict = _judged(job, judged, table, job.metric, worse, is_paired=True)
     return _finish(tests, scoring, table, verdict)
@@ -121,8 +127,8 @@ def rank(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
-        own = {"baseline": baseline, "metric": job.metric, "subtotals": table.subtotals}
-        ranking = _table(pn.rank(**job.arguments(), **own), table)
+        job = job.with_options(subtotals=table.subtotals)
+        ranking = _table(ranking_table(job.bound([job.metric])), table)
         verdict = _judged(job, ranking, table, job.metric)
     return _finish(ranking, scoring, table, verdict)
 
@@ -153,11 +159,19 @@ def change(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, conditions=[before, after]
     ) as job:
-        own = {"before": condition(before), "after": condition(after), "metric": job.metric}
-        run = partial(pn.change, **job.arguments(), **own, subtotals=table.subtotals)
-        changes = _table(run(), table)
+        job, periods = (
+            job.with_options(subtotals=table.subtotals),
+            [*map(condition, (before, after))],
+        )
+
+        def run(job: Job) -> Frame:
+            return change_between(
+                job.data, job.actual, job.preds, job.metric, job.options, *periods
+            )
+
+        changes = _table(run(job), table)
         judged, worse = _if_worse(changes, run, job, fail_if_worse, "before")
-        earlier, later = job.where(condition(before)), job.where(condition(after))
+        earlier, later = map(job.where, periods)
         verdict = _judged(later, judged, table, job.metric, worse, earlier=earlier)
     return _finish(changes, None, table, verdict)
 
@@ -185,7 +199,7 @@ def summarize(
             by=by,
             weight=scoring.weight,
             common_rows=common_rows,
-            history=job.history,
+            history=job.options.history,
         )
     summary.write_parquet(path, storage_options=sources.storage_options())
     return 0
@@ -208,18 +222,16 @@ def report(
 ) -> int:
     """Write the error report, one HTML file."""
     with opened(files, scoring, sources, grouping, csv, output=path, baseline=baseline) as job:
-        arguments = job.arguments()
-        if not isinstance(job.data, pn.Summary):
-            rows = collect(job.data.scan(list(job.data.names)).frame)
-            arguments["data"] = typed_keys(
-                rows, [k for k in scoring.by if k not in sources.series], [], None
-            )
-        page = pn.report(**arguments, metrics=job.metrics or None, baseline=baseline, title=title)
+        data = job.data
+        if not isinstance(data, pn.Summary):
+            rows = collect(data.scan(list(data.names)).frame)
+            data = typed_keys(rows, [k for k in scoring.by if k not in sources.series], [], None)
+        page = report_of(data, job.actual, job.preds, job.metrics or None, job.options, title)
     page.write_html(path)
     return 0
 
 
-def _table(result: pl.DataFrame | pl.LazyFrame, table: Table) -> pl.DataFrame:
+def _table(result: Frame, table: Table) -> pl.DataFrame:
     """The options are checked before the rows are read."""
     output.choose_format(table.format, table.path)
     require_fraction("--max-missing", table.max_missing or 0, closed=True)
@@ -232,7 +244,7 @@ def _limits(table: Table) -> list[gates.Limit]:
 
 
 def _if_worse(
-    tests: pl.DataFrame, run: Callable[..., Any], job: Job, share: float | None, reference: str
+    tests: pl.DataFrame, run: Callable[[Job], Frame], job: Job, share: float | None, reference: str
 ) -> tuple[pl.DataFrame, list[gates.Gate]]:
     """Each row's one-sided test gets an equal part of the chance of a false alarm."""
     if share is None:
@@ -244,8 +256,8 @@ def _if_worse(
         raise ValueError(
             f"--fail-if-worse needs a metric of which lower is better, not {metric.label}"
         )
-    chance = min(2 * (1 - job.confidence) / max(tests.height, 1), 0.5)
-    strict = collect(run(ci=1 - chance).lazy())
+    chance = min(2 * (1 - (job.options.ci or 0)) / max(tests.height, 1), 0.5)
+    strict = collect(run(job.with_options(ci=1 - chance)).lazy())
     return gates.with_least(tests, strict), [gates.Worse(share, reference)]
 
 
@@ -256,7 +268,6 @@ def _judged(
     metrics: Any,
     further: Sequence[gates.Gate] = (),
     *,
-    common_rows: bool = False,
     plain: pl.DataFrame | None = None,
     is_paired: bool = False,
     earlier: Job | None = None,
@@ -268,16 +279,15 @@ def _judged(
     gated = [] if plain is None else [limit.column for limit in limits]
 
     def coverage(job: Job, plain: pl.DataFrame | None = None) -> pl.DataFrame:
-        if plain is None or job.grouping.sum_to:
-            arguments = job.arguments(has_units=False)
-            arguments.update(sum_to=None, common_rows=common_rows, subtotals=table.subtotals)
-            plain = collect(pn.evaluate(**arguments, metrics=metrics).lazy())
-        return gates.coverage(job, plain, gated, table.subtotals)
+        if plain is None or job.options.sum_to:
+            of_rows = job.with_options(baseline=None, sum_to=None, ci=None, cluster=None, time=None)
+            plain = collect(evaluation_table(of_rows.bound(metrics)).lazy())
+        return gates.coverage(job, plain, gated)
 
     covered = coverage(job, plain)
     if is_paired:
         covered = covered.filter(pl.col("pred").is_in(scores["pred"].implode()) | scores.is_empty())
-        covered = covered if job.grouping.sum_to else gates.on_shared_rows(covered, scores)
+        covered = covered if job.options.sum_to else gates.on_shared_rows(covered, scores)
     allowed = _MAX_MISSING if table.max_missing is None else table.max_missing
     passed, lines = gates.judge(scores, covered, [*limits, *further], table.min_rows, allowed)
     gaps = gates.earlier_gaps(coverage(earlier), table.min_rows, allowed) if earlier else []

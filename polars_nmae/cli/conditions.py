@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_nmae.inputs import collect, literal_column
+from polars_nmae.core.columns import literal_column
+from polars_nmae.inputs import collect
 
 _ORDER = "(<=|>=|<(?!>)|(?<!<)>)"
 

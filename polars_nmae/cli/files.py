@@ -10,13 +10,12 @@ import polars as pl
 
 from polars_nmae.cli.csv import CsvOptions, parse_times, scan_text, scan_workbook
 from polars_nmae.cli.headers import Wanted
-from polars_nmae.core.columns import require_numeric
+from polars_nmae.core.columns import literal_column, require_numeric
 from polars_nmae.inputs import (
     PARQUET_SUFFIXES,
     Data,
     StorageOptions,
     is_url,
-    literal_column,
     open_data,
     open_parquet,
     reaching,

@@ -84,7 +84,7 @@ def require_columns(found: Sequence[Limit], schema: pl.Schema) -> None:
             raise ValueError(f"--fail-{limit.side}: {problem} ({advice})")
 
 
-def coverage(job: Job, table: pl.DataFrame, gated: Sequence[str], subtotals: Any) -> pl.DataFrame:
+def coverage(job: Job, table: pl.DataFrame, gated: Sequence[str]) -> pl.DataFrame:
     """For each segment and model: the rows with an actual, and those that the metrics scored.
 
     `table` is one of `evaluate` without `sum_to`. Only the `gated` metrics count, or else all.
@@ -106,8 +106,8 @@ def coverage(job: Job, table: pl.DataFrame, gated: Sequence[str], subtotals: Any
         pl.lit(0),
         _ACTUALS,
         {_ACTUALS: "total_error"},
-        by=job.scoring.by,
-        subtotals=subtotals,
+        by=job.options.by,
+        subtotals=job.options.subtotals,
     )
     grid = sums.select(*names[:-1], pl.col(_ACTUALS).cast(pl.Int64))
     grid = grid.join(pl.DataFrame({"pred": job.preds or job.data.preds}), how="cross")

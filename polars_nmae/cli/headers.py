@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polars_nmae.core.columns import for_prediction, is_template
+from polars_nmae.core.columns import for_prediction, is_template, quantile_columns
 from polars_nmae.core.errors import listed, unknown
 from polars_nmae.core.metric import Metric, describe
-from polars_nmae.core.quantile_columns import quantile_columns
 from polars_nmae.inputs import SCALES
 from polars_nmae.metrics import Pinball
 

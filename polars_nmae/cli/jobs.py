@@ -1,4 +1,4 @@
-"""From a command's files and options to the arguments of a function of the library."""
+"""From a command's files and flags to the data and `Options` of an analysis."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,11 @@ from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.metric_specs import parse_metric
 from polars_nmae.cli.options import Grouping, Scoring, Sources
 from polars_nmae.cli.tables import Reader
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.options import Options
 from polars_nmae.inputs import SCALES, find_sources
+from polars_nmae.metrics.catalogue import Metrics
 
 
 @dataclass(frozen=True)
@@ -27,50 +31,20 @@ class Job:
     actual: str | None
     preds: list[str] | None
     metrics: list[Any]
-    scoring: Scoring
-    grouping: Grouping
-    history: pn.History | None = None
+    options: Options
 
-    def arguments(self, *, has_units: bool = True) -> dict[str, Any]:
-        """Those that all analyses take."""
-        scoring, grouping = self.scoring, self.grouping
-        arguments = {
-            "data": self.data,
-            "actual": self.actual,
-            "pred": self.preds,
-            "by": scoring.by,
-            "weight": scoring.weight,
-            "sum_to": grouping.sum_to or None,
-            "average_over": grouping.average_over or None,
-            "history": self.history,
-        }
-        cluster = grouping.cluster or ([] if grouping.independent_rows else None)
-        units = {"ci": self.confidence, "cluster": cluster, "time": scoring.time}
-        return arguments | units if has_units else arguments
+    def with_options(self, **changes: Any) -> "Job":
+        return replace(self, options=replace(self.options, **changes))
 
-    @property
-    def confidence(self) -> float:
-        return 0.95 if self.grouping.ci is None else self.grouping.ci
+    def bound(self, metrics: Metrics | None, *, takes_only_date: bool = False) -> Bound:
+        arguments = self.data, self.actual, self.preds, metrics, self.options
+        return bind(*arguments, takes_only_date=takes_only_date)
 
     @property
     def metric(self) -> Any:
         if len(self.metrics) > 1:
             raise ValueError("this command takes one --metric")
         return self.metrics[0] if self.metrics else "mae"
-
-    def only_date(self) -> str | None:
-        """The rows' one column of dates, if nothing else says what is independent."""
-        grouping = self.grouping
-        named = [self.scoring.time, self.history, grouping.cluster, grouping.independent_rows]
-        if isinstance(self.data, pn.Summary) or any(
-            [*named, grouping.sum_to, grouping.average_over]
-        ):
-            return None
-        dates = [
-            name for name, dtype in self.data.preview().items() if dtype in (pl.Date, pl.Datetime)
-        ]
-        others = [name for name in dates if name not in self.scoring.by]
-        return others[0] if len(others) == 1 else None
 
     def where(self, condition: pl.Expr) -> "Job":
         if isinstance(self.data, pn.Summary):
@@ -94,7 +68,7 @@ def opened(
     has_units: bool = True,
 ) -> Iterator[Job]:
     """If a query on the job fails within this block, the error names the file at fault."""
-    store = sources.storage_options()
+    store, options = sources.storage_options(), _options(scoring, grouping, baseline, has_units)
     found = [find_sources(f, store) if f else [] for f in (files, sources.actuals, sources.history)]
     names, actuals, history = found
     _require_other_file(output, [name for each in found for name in each])
@@ -105,7 +79,7 @@ def opened(
         if tests and summary.keys:
             values = summary.evaluate(by=[key for key in summary.keys if key in tested])
             require_true_order(values.lazy(), tests)
-        yield _of_summary(summary, scoring, sources, grouping)
+        yield _of_summary(summary, scoring, sources, options)
         return
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
@@ -126,7 +100,24 @@ def opened(
             rows = rows.filter(condition(scoring.where))
         past = reader.history(history) if history else None
         data = as_data(rows, [] if scoring.where or sources.on else names)
-        yield Job(data, scoring.actual, preds, list(scoring.metrics()), scoring, grouping, past)
+        yield Job(data, scoring.actual, preds, scoring.metrics(), replace(options, history=past))
+
+
+def _options(
+    scoring: Scoring, grouping: Grouping, baseline: str | None, has_units: bool
+) -> Options:
+    options = Options(
+        baseline=baseline,
+        by=scoring.by,
+        weight=scoring.weight,
+        sum_to=grouping.sum_to or None,
+        average_over=grouping.average_over or None,
+    )
+    if not has_units:
+        return options
+    ci = 0.95 if grouping.ci is None else grouping.ci
+    cluster = grouping.cluster or ([] if grouping.independent_rows else None)
+    return replace(options, ci=ci, cluster=cluster, time=scoring.time)
 
 
 def _wanted(
@@ -140,7 +131,7 @@ def _wanted(
     return replace(wanted, required=[name for name in wanted.required if name not in supplied])
 
 
-def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, grouping: Grouping) -> Job:
+def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options: Options) -> Job:
     if sources.history or sources.on:
         raise ValueError("--history and --actuals need rows, not summaries")
     if scoring.weight not in (None, summary.weight):
@@ -148,14 +139,7 @@ def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, groupin
             f"the summaries were made with weight {summary.weight!r}, not {scoring.weight!r}"
         )
     metrics = [spec if spec in summary.metrics else parse_metric(spec) for spec in scoring.metric]
-    job = Job(
-        summary,
-        scoring.actual,
-        scoring.pred or None,
-        metrics,
-        replace(scoring, weight=None),
-        grouping,
-    )
+    job = Job(summary, scoring.actual, scoring.pred or None, metrics, replace(options, weight=None))
     return job.where(condition(scoring.where)) if scoring.where else job
 
 

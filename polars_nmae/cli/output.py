@@ -14,7 +14,8 @@ from typing import Literal, TextIO, TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from polars_nmae.inputs import atomic_write, literal_column
+from polars_nmae.core.columns import literal_column
+from polars_nmae.inputs import atomic_write
 
 Format: TypeAlias = Literal["table", "markdown", "csv", "json", "parquet"]
 

@@ -11,7 +11,7 @@ from polars_nmae.cli.csv import CsvOptions
 from polars_nmae.cli.files import reading, typed_keys
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.options import Scoring, Sources
-from polars_nmae.core.quantile_columns import quantile_columns
+from polars_nmae.core.columns import quantile_columns
 from polars_nmae.inputs import collect
 
 

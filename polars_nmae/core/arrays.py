@@ -1,60 +1,91 @@
-"""Scoring lists, arrays, tensors and Series, through the same expression as a query."""
+"""Lists, arrays, tensors and other libraries' columns, as Polars Series with the same values."""
 
 import math
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
-from numbers import Real
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 import polars as pl
 
 from polars_nmae.core.columns import require_numeric
 from polars_nmae.core.errors import plain_errors
-from polars_nmae.core.expression import aggregation
-from polars_nmae.core.metric import Metric, describe
-from polars_nmae.core.scope import Scope
-from polars_nmae.core.values import is_array, is_instance, to_series
 
 Shape = tuple[int, ...]
 # From here on, working in pieces that fit the cache repays the start of the streaming engine.
 _STREAMING_ROWS = 200_000
 
 
-def score_arrays(
-    metric: Metric, actual: Any, pred: Any, weight: Any, further: Mapping[str, Any] | None = None
-) -> float | None:
-    """`further` holds the arrays behind the column names in the metric's own inputs."""
-    arrays = {"actual": actual, "pred": pred} | ({} if weight is None else {"weight": weight})
-    for role, value in metric.inputs().items():
-        if isinstance(value, Real):
-            arrays[role] = value
-        elif further and describe(value) in further:
-            arrays[role] = further[describe(value)]
-        else:
-            raise TypeError(
-                f"{metric.label} reads the column {describe(value)!r}, which arrays do not have; "
-                f"give its {role} as a number, or use pn.evaluate on a frame"
-            )
-    _require_aligned([a.index for a in arrays.values() if _is_pandas(a)], "index")
-    _require_aligned(
-        [a.columns for a in arrays.values() if _is_pandas(a) and a.ndim > 1], "columns"
-    )
-    actuals, shape = _flattened(arrays.pop("actual"), "actual")
-    columns = [actuals, *(_fitted(array, role, shape) for role, array in arrays.items())]
-    frame = pl.DataFrame(columns)
-    # A metric of one's own may have options that its equality does not tell apart.
-    build = _expression if metric.is_built_in else _expression.__wrapped__
-    expr = build(metric, tuple(frame.columns))
+def is_instance(data: Any, module: str, name: str) -> bool:
+    # Whoever holds such an object has imported its library, so there is no need to.
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
+
+
+def to_series(name: str, values: Any) -> pl.Series:
+    if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
+        return _from_pandas(name, values)
+    if is_instance(values, "numpy.ma", "MaskedArray"):
+        is_masked = pl.Series(sys.modules["numpy.ma"].getmaskarray(values))
+        return to_series(name, values.data).set(is_masked, None)
+    is_objects = is_instance(values, "numpy", "ndarray") and values.dtype == object
+    if is_objects or isinstance(values, list | tuple):
+        return _from_objects(name, list(values))
+    return pl.Series(name, values)
+
+
+def _from_objects(name: str, values: list[Any]) -> pl.Series:
+    """Polars takes the dtype from the first value, and then cuts 0.9 to 0 or drops text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if missing := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # pandas'
+        return _from_objects(name, [None if type(value) in missing else value for value in values])
+    if len(kinds) <= 1:
+        return pl.Series(name, values)
+    if all(issubclass(kind, Integral) for kind in kinds):
+        return pl.Series(name, [None if value is None else int(value) for value in values])
+    if all(issubclass(kind, Real | Decimal) for kind in kinds):
+        return pl.Series(name, [None if value is None else float(value) for value in values])
+    # As text, mixed objects serve as keys, and are refused as numbers.
+    return pl.Series(name, [None if value is None else str(value) for value in values])
+
+
+def _from_pandas(name: str, values: Any) -> pl.Series:
+    import pyarrow as pa
+
+    if is_instance(values.dtype, "pandas", "PeriodDtype"):
+        starts = _from_pandas(name, sys.modules["pandas"].PeriodIndex(values).start_time)
+        is_days = values.dtype.name.removeprefix("period[").lstrip("0123456789")[0] in "BDWMQY"
+        return starts.dt.date() if is_days else starts
+    array = None
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        array = pa.array(values, from_pandas=True)
+    if array is None:
+        return _from_objects(name, values.to_numpy(object, na_value=None).tolist())
+    if "extension<pandas." in str(array.type):  # intervals
+        array = pa.array(values.astype("string"), from_pandas=True)
+    series = pl.Series(name, array)
+    # Arrow-backed columns keep their NaN through the conversion.
+    is_extension = not hasattr(values.dtype, "char")
+    return series.fill_nan(None) if series.dtype.is_float() and is_extension else series
+
+
+def aggregate_arrays(arrays: Mapping[str, Any], expr: pl.Expr) -> float | None:
+    """`expr` on a Float64 column for each array. All must fit the shape of "actual"."""
+    pandas = list(filter(_is_pandas, arrays.values()))
+    _require_aligned([array.index for array in pandas], "index")
+    _require_aligned([array.columns for array in pandas if array.ndim > 1], "columns")
+    actuals, shape = _flattened(arrays["actual"], "actual")
+    others = (_fitted(array, role, shape) for role, array in arrays.items() if role != "actual")
+    frame = pl.DataFrame([actuals, *others])
     with plain_errors():
         if frame.height < _STREAMING_ROWS:
             return frame.select(expr).item()  # type: ignore[no-any-return]
         return frame.lazy().select(expr).collect().item()  # type: ignore[no-any-return]
-
-
-@lru_cache(maxsize=256)
-def _expression(metric: Metric, roles: tuple[str, ...]) -> pl.Expr:
-    return aggregation(metric, Scope.of_complete_rows({role: pl.col(role) for role in roles}))
 
 
 def _is_pandas(array: Any) -> bool:

@@ -1,5 +1,7 @@
-"""What users may pass for a column, and its way to Float64."""
+"""How columns are named in arguments and in data, and which of them count as numbers."""
 
+import re
+from collections.abc import Iterable
 from numbers import Real
 from typing import TypeAlias
 
@@ -11,6 +13,14 @@ Input: TypeAlias = str | pl.Expr | float
 PRED_PLACEHOLDER = "{pred}"
 OR_POINT = "quantile or point"
 """The role of an input for which the prediction stands in, where its column is absent."""
+# Our names for quantile forecasts, and statsforecast's for the ends of a central interval.
+_QUANTILE_NAME = re.compile(r"(.+)-(q|lo-|hi-)(\d*\.?\d+(?:e-\d+)?)", re.DOTALL)
+
+
+def literal_column(name: str) -> pl.Expr:
+    """The column of just that name. Polars reads "*" and "^y$" as patterns."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
 
 
 def to_expr(value: Input, role: str) -> pl.Expr:
@@ -48,6 +58,25 @@ def is_template(value: Input) -> bool:
 def for_prediction(value: Input, pred: str) -> Input:
     """Fill a template such as "{pred}-lo-80" in; anything else stays as it is."""
     return value.replace(PRED_PLACEHOLDER, pred) if isinstance(value, str) else value
+
+
+def quantile_name(pred: str, level: float) -> str:
+    return f"{pred}-q{round(level, 10):.10g}"
+
+
+def quantile_template(level: float) -> str:
+    return quantile_name(PRED_PLACEHOLDER, level)
+
+
+def quantile_columns(names: Iterable[str]) -> dict[str, dict[float, str]]:
+    """For each model that has any, its column for each level."""
+    found: dict[str, dict[float, str]] = {}
+    for match in filter(None, map(_QUANTILE_NAME.fullmatch, names)):
+        pred, kind, number = match[1], match[2], float(match[3])
+        level = {"q": number, "lo-": 0.5 - number / 200, "hi-": 0.5 + number / 200}[kind]
+        if 0 <= level <= 1:
+            found.setdefault(pred, {}).setdefault(round(level, 10), match[0])
+    return found
 
 
 def require_numeric(name: str, dtype: pl.DataType, role: str) -> None:

@@ -1,33 +1,29 @@
 """A metric as one expression, put together when Polars knows the dtypes of its inputs."""
 
-import math
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from polars_nmae.core.algebra import folded, schema_argument
+from polars_nmae.core.algebra import tree_reduce
 from polars_nmae.core.columns import (
     Input,
     for_prediction,
     is_template,
+    literal_column,
     require_numeric,
     to_expr,
     to_single_expr,
     to_weight_expr,
 )
 from polars_nmae.core.errors import fail_if
-from polars_nmae.core.metric import Metric
-from polars_nmae.core.order_statistics import Quantile
-from polars_nmae.core.rows import Rows
+from polars_nmae.core.metric import Metric, cached_if_built_in
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.scoring import Trace, by_name, narrowed, placeholder_scope, score
-from polars_nmae.core.statistics import Extreme, PerRow, Statistic, Sum
+from polars_nmae.core.scoring import aggregation
+from polars_nmae.core.trace import Inputs, trace_of
 
-_ELEMENT = "element"
 _Typed = list[tuple[pl.Expr, pl.DataType]]
 
 
@@ -40,53 +36,10 @@ def metric_expression(
     }
     if weight is not None:
         inputs["weight"] = to_weight_expr(weight)
-        Trace.of(metric, placeholder_scope(metric, weighted=True))  # refuses a weight right here
+        trace_of(metric, Inputs.placeholders(metric, weighted=True))  # may refuse the weight
     if any(map(is_template, metric.inputs().values())):
         return pl.pipe_with_dtype([inputs["pred"]], partial(_fill_templates, metric, inputs))
     return _when_typed(metric, inputs, pred_name="")
-
-
-def aggregation(metric: Metric, complete: Scope) -> pl.Expr:
-    """The score of the rows of any Polars context, with each statistic computed once."""
-    scope = narrowed(metric, complete)
-    if (sole := _sole_aggregation(metric, scope)) is not None:
-        return sole
-    rows = Rows(scope, direct=True)
-    needed = set(score(metric, rows).meta.root_names())
-    statistics = {
-        name: s.aggregate_to_zero() if name in rows.findings.tested_for_zero else s.aggregate()
-        for name, s in by_name(rows.findings.statistics).items()
-        if name in needed
-    }
-    if any(_name(values) == _ELEMENT for values in scope.inputs.values()):
-        # Polars 2.0 cannot nest the `eval` below within another.
-        return score(metric, Rows(scope, lambda s: statistics.get(s.name, s.column), direct=True))
-    # The in-memory engine computes an aggregation as often as it is written. This is the one
-    # way to name it that also keeps a lazy query on the streaming engine.
-    formula = score(metric, Rows(scope, _field, direct=True))
-    named = pl.struct(expr.alias(name) for name, expr in statistics.items())
-    return pl.concat_list(named).list.eval(formula).list.first()
-
-
-def _field(statistic: Statistic) -> pl.Expr:
-    return pl.element().struct.field(statistic.name)
-
-
-def _sole_aggregation(metric: Metric, scope: Scope) -> pl.Expr | None:
-    """Polars has a much quicker path for an expression that ends in its only aggregation."""
-    if scope.weight is not None:
-        return None
-    rows = Rows(scope, direct=True)
-    value = metric.formula(rows)
-    statistic = next((s for s in rows.findings.statistics if value.meta.eq(s.column)), None)
-    if not isinstance(statistic, PerRow | Extreme | Quantile):  # the others are 0 without rows
-        return None
-    if metric.carries_nan:
-        return statistic.aggregate()
-    if isinstance(statistic, PerRow) and isinstance(total := statistic.total, Sum):
-        spoiled = pl.when(scope.has_nan()).then(math.nan).otherwise(total.given)
-        return replace(total, given=spoiled).aggregate_per_row()
-    return None
 
 
 def _fill_templates(metric: Metric, inputs: dict[str, pl.Expr], typed: _Typed) -> pl.Expr:
@@ -103,8 +56,20 @@ def _when_typed(metric: Metric, inputs: dict[str, pl.Expr], pred_name: str) -> p
 
 
 def _score(metric: Metric, roles: list[str], typed: _Typed) -> pl.Expr:
+    by_role = list(zip(roles, typed, strict=True))
+    if all(values.meta.is_column() for values, _ in typed):
+        return _of_columns(metric, tuple((role, _name(v), dtype) for role, (v, dtype) in by_role))
+    return _of_inputs(metric, [(role, values, dtype) for role, (values, dtype) in by_role])
+
+
+@cached_if_built_in
+def _of_columns(metric: Metric, columns: tuple[tuple[str, str, pl.DataType], ...]) -> pl.Expr:
+    return _of_inputs(metric, [(role, literal_column(n), dtype) for role, n, dtype in columns])
+
+
+def _of_inputs(metric: Metric, typed: list[tuple[str, pl.Expr, pl.DataType]]) -> pl.Expr:
     inputs, names = {}, {}
-    for role, (values, dtype) in zip(roles, typed, strict=True):
+    for role, values, dtype in typed:
         names[role] = _name(values)
         require_numeric(names[role], dtype, role)
         inputs[role] = values if dtype == pl.Float64 else values.cast(pl.Float64)
@@ -114,7 +79,7 @@ def _score(metric: Metric, roles: list[str], typed: _Typed) -> pl.Expr:
 
 
 def _name(values: pl.Expr) -> str:
-    return values.meta.output_name(raise_if_undetermined=False) or _ELEMENT
+    return values.meta.output_name(raise_if_undetermined=False) or "element"
 
 
 def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:
@@ -123,13 +88,12 @@ def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:
     for values in inputs.values():
         # Polars wants dtypes to tell the shape of some expressions; numbers do for nearly all.
         schema = dict.fromkeys(values.meta.root_names(), pl.Float64())
-        typed = schema_argument(schema)
         with suppress(pl.exceptions.PolarsError):
-            if not values.meta.is_scalar(**typed):
-                keep_length &= values.meta.is_length_preserving(**typed)
+            if not values.meta.is_scalar(schema=schema):
+                keep_length &= values.meta.is_length_preserving(schema=schema)
                 columns.append(values)
     if len(columns) < 2 or keep_length:
         return value
-    differ = folded(operator.or_, (values.len() != columns[0].len() for values in columns[1:]))
+    differ = tree_reduce(operator.or_, (values.len() != columns[0].len() for values in columns[1:]))
     message = "the inputs of a metric differ in length; filter the frame, or every input alike"
     return fail_if(differ, message, otherwise=value)

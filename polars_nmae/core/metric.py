@@ -1,18 +1,25 @@
-"""How a metric is declared: its options, further inputs, metadata and formula."""
+"""How a metric is declared, with its options, further inputs and formula, and how it is called."""
 
 import hashlib
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
+from functools import lru_cache
 from numbers import Real
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import polars as pl
 
+from polars_nmae.core.arrays import aggregate_arrays
 from polars_nmae.core.columns import Input, to_single_expr
 from polars_nmae.core.rows import Rows
+from polars_nmae.core.scope import Scope
+from polars_nmae.core.scoring import aggregation
+
+_Key = TypeVar("_Key", bound=Hashable)
+_Built = TypeVar("_Built")
 
 
 def column(*, default: Any = MISSING, kw_only: bool = False) -> Any:
@@ -115,8 +122,6 @@ class Metric(ABC):
         >>> round(pn.NMAE()([3, -0.5, 2, 7], [2.5, 0, 2, 8]), 4)
         0.1739
         """
-        from polars_nmae.core.arrays import score_arrays  # which imports this module
-
         value = score_arrays(self, y_true, y_pred, sample_weight)
         return math.nan if value is None else value
 
@@ -190,7 +195,7 @@ def describe(value: object) -> str:
     if isinstance(value, pl.Expr):
         if value.meta.is_column():
             return value.meta.output_name()
-        # Only good within one process, which is why summaries refuse computed inputs.
+        # This hash may differ between processes, so summaries refuse computed inputs.
         return hashlib.sha256(value.meta.serialize()).hexdigest()[:12]
     if isinstance(value, Real) and not isinstance(value, bool):
         return repr(float(value)).removesuffix(".0")
@@ -226,23 +231,35 @@ class LossMetric(Metric):
         return self.finish(rows.sum(*named_loss), rows)
 
 
-def _forwarded(name: str) -> Any:
-    return property(lambda self: getattr(self.metric, name))
+def cached_if_built_in(
+    build: Callable[[Metric, _Key], _Built],
+) -> Callable[[Metric, _Key], _Built]:
+    """Keep what is built from a metric, since building can take longer than a small query.
+
+    A user's metric is never cached: it may have options that its equality does not tell apart.
+    """
+    cached = lru_cache(maxsize=1024)(build)
+    return lambda metric, key: (cached if metric.is_built_in else build)(metric, key)
 
 
-class Wrapper(Metric):
-    """A formula over another metric, which unless it says otherwise has that one's traits."""
+def score_arrays(
+    metric: Metric, actual: Any, pred: Any, weight: Any, further: Mapping[str, Any] | None = None
+) -> float | None:
+    """`further` holds the arrays behind the column names in the metric's own inputs."""
+    arrays = {"actual": actual, "pred": pred} | ({} if weight is None else {"weight": weight})
+    for role, value in metric.inputs().items():
+        if isinstance(value, Real):
+            arrays[role] = value
+        elif further and describe(value) in further:
+            arrays[role] = further[describe(value)]
+        else:
+            raise TypeError(
+                f"{metric.label} reads the column {describe(value)!r}, which arrays do not have; "
+                f"give its {role} as a number, or use pn.evaluate on a frame"
+            )
+    return aggregate_arrays(arrays, _of_roles(metric, tuple(arrays)))
 
-    metric: Metric
-    label = _forwarded("label")
-    bounds = _forwarded("bounds")
-    carries_nan = _forwarded("carries_nan")
-    is_built_in = _forwarded("is_built_in")
-    is_proportion = _forwarded("is_proportion")
-    is_mean_loss = _forwarded("is_mean_loss")
 
-    def inputs(self) -> dict[str, Input]:
-        return self.metric.inputs()
-
-    def skips(self, rows: Rows) -> tuple[str, pl.Expr] | None:
-        return self.metric.skips(rows)
+@cached_if_built_in
+def _of_roles(metric: Metric, roles: tuple[str, ...]) -> pl.Expr:
+    return aggregation(metric, Scope.of_complete_rows({role: pl.col(role) for role in roles}))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_nmae.core.algebra import over
-from polars_nmae.core.guards import nan_if
+from polars_nmae.core.algebra import nan_if, over
 from polars_nmae.core.statistics import OfValues, Statistic
 
 # Running sums of weights carry rounding error, which must not decide a tie.
@@ -36,7 +35,6 @@ class Quantile(OfValues):
         """The least value with at least `level` of the weight at or below it, for each level."""
         values = self.scope.nulled(self.values)
         if self.scope.weight is None:
-            # Not `quantile(level)`, which before Polars 2.2 uses one level for all groups.
             position = ((level * self.scope.weight_sum()).ceil() - 1).clip(0)
         else:
             running = self.scope.row_weights().sort_by(values, nulls_last=True).cum_sum()
@@ -47,7 +45,7 @@ class Quantile(OfValues):
         return values.sort(nulls_last=True).gather(index, null_on_oob=True)
 
     def level_terms(self) -> pl.Expr:
-        """Each row's pull on the share of the weight that lies at or below the quantile."""
+        """Each row's influence on the share of the weight that lies at or below the quantile."""
         total = self.scope.weight_sum()
         is_below = (self.values <= self.aggregate()).cast(pl.Float64)
         share = self.scope.weighted(is_below).sum() / total
@@ -66,9 +64,6 @@ class Quantile(OfValues):
         )
         slope = (self.at(high) - self.at(low)).first() / (high - low)
         return over(-self.level_terms() * slope, keys)
-
-    def sum_of_terms(self) -> pl.Expr:
-        return pl.lit(0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +90,3 @@ class RankCorrelation(Statistic):
         u, v = ((rank - rank.mean()) / rank.std(ddof=0) for rank in ranks)
         terms = (u * v - (u * v).mean() * (u * u + v * v) / 2) / u.count()
         return over(terms.fill_null(0.0), keys)
-
-    def sum_of_terms(self) -> pl.Expr:
-        return pl.lit(0.0)

@@ -1,20 +1,17 @@
 """The inputs and reducers that a metric's formula is written with."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from polars_nmae.core.guards import null_if
+from polars_nmae.core.algebra import null_if
 from polars_nmae.core.order_statistics import Quantile, RankCorrelation
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.statistics import (
     Comoment,
     Count,
     Extreme,
-    Gap,
     PerRow,
     Reader,
     Statistic,
@@ -27,19 +24,13 @@ ROUNDING_NOISE = 1e-6
 """A mean of at most this share of the mean absolute value counts as zero."""
 
 
-@lru_cache(maxsize=256)
-def _unless_zero(name: str) -> pl.Expr:
-    """Cached, since a table builds it several times for each model or pair of models."""
-    return null_if(pl.col(name) == 0, pl.col(name))
-
-
 class WeightRefusedError(ValueError):
     """A reducer that has no agreed weighted form met a weight."""
 
 
 @dataclass
-class Findings:
-    """What running a formula showed about it."""
+class Usage:
+    """The statistics that a formula read, and how it used them."""
 
     statistics: list[Statistic] = field(default_factory=list)
     tested_for_zero: set[str] = field(default_factory=set)
@@ -48,8 +39,6 @@ class Findings:
     """The sum that the score is a ratio to, where that is not the total weight."""
     volume: str | None = None
     """Where that sum's terms can cancel, the sum of their absolute values."""
-    held: set[str] = field(default_factory=set)
-    """The statistics that intervals take as known."""
     null_when_empty: bool = False
     can_be_undefined: bool = False
 
@@ -69,8 +58,7 @@ class Rows:
     """Whether the statistics will not be merged, so that a mean need not be kept as a sum."""
     smooth: bool = False
     """Leave the guards out, so that the formula can be differentiated."""
-    prefix: str = ""
-    findings: Findings = field(default_factory=Findings)
+    usage: Usage = field(default_factory=Usage)
 
     @property
     def actual(self) -> pl.Expr:
@@ -93,14 +81,14 @@ class Rows:
 
     def weight(self) -> pl.Expr:
         """The total weight, or without weights the number of rows."""
-        self.findings.null_when_empty = True
+        self.usage.null_when_empty = True
         total = self.take(weight := total_weight(self.scope))
-        self.findings.tested_for_zero.add(weight.name)
-        return _unless_zero(weight.name) if self.read is own_column else null_if(total == 0, total)
+        self.usage.tested_for_zero.add(weight.name)
+        return null_if(total == 0, total)
 
     def count(self, name: str, condition: pl.Expr) -> pl.Expr:
         """The number of rows where `condition` holds, whatever their weights."""
-        return self.take(Count(self.scope, self._key("n", name), self.scope.among(condition)))
+        return self.take(Count(self.scope, f"n_{name}", self.scope.among(condition)))
 
     def sum(self, name: str, values: pl.Expr) -> pl.Expr:
         """The weighted sum."""
@@ -113,24 +101,24 @@ class Rows:
     def per_weight(self, total: pl.Expr) -> pl.Expr:
         """`total / rows.weight()`, in one aggregation where that can be done."""
         if self.direct and self.scope.weight is None:
-            for known in self.findings.statistics:
+            for known in self.usage.statistics:
                 if total.meta.eq(self.read(known)) and known.aggregate_per_row() is not None:
-                    self.findings.null_when_empty = True
+                    self.usage.null_when_empty = True
                     return self.take(PerRow(known.scope, f"mean of {known.key}", known))
         return total / self.weight()
 
     def root(self, squares: pl.Expr) -> pl.Expr:
         """The square root of a sum or mean of values that are never negative."""
-        self.findings.tested_for_zero.update(squares.meta.root_names())
+        self.usage.tested_for_zero.update(squares.meta.root_names())
         return squares.abs().sqrt()
 
     def min(self, name: str, values: pl.Expr) -> pl.Expr:
         """The least value."""
-        return self.take(Extreme(self.scope, self._key("min", name), values, "min"))
+        return self.take(Extreme(self.scope, f"min_{name}", values, "min"))
 
     def max(self, name: str, values: pl.Expr) -> pl.Expr:
         """The greatest value."""
-        return self.take(Extreme(self.scope, self._key("max", name), values, "max"))
+        return self.take(Extreme(self.scope, f"max_{name}", values, "max"))
 
     def variance(self, name: str, values: pl.Expr) -> pl.Expr:
         """The weighted population variance."""
@@ -138,7 +126,7 @@ class Rows:
 
     def covariance(self, name: str, values: pl.Expr, other_name: str, other: pl.Expr) -> pl.Expr:
         """The weighted population covariance."""
-        key = self._key("comoment", f"{name}_{other_name}")
+        key = f"comoment_{name}_{other_name}"
         comoment = Comoment(self.scope, key, self._sum(name, values), self._sum(other_name, other))
         return self.per_weight(self.take(comoment))
 
@@ -146,15 +134,15 @@ class Rows:
         """A quantile. Only the median takes weights, and none can be stored in a summary."""
         if level != 0.5:
             self._refuse_weight("a quantile other than the median")
-        self.findings.null_when_empty = True
-        key = self._key(f"quantile_{level}", name)
+        self.usage.null_when_empty = True
+        key = f"quantile_{level}_{name}"
         return self.take(Quantile(self.scope, key, values, level))
 
     def rank_correlation(self, name: str, values: pl.Expr, other: pl.Expr) -> pl.Expr:
         """The correlation of ranks. It takes no weights and cannot be stored in a summary."""
         self._refuse_weight("a rank")
-        key = self._key("rank_correlation", name)
-        self.findings.can_be_undefined = self.findings.null_when_empty = True
+        key = f"rank_correlation_{name}"
+        self.usage.can_be_undefined = self.usage.null_when_empty = True
         correlation = self.take(RankCorrelation(self.scope, key, values, other))
         # Ranks give NaN only where one side is constant.
         return correlation if self.smooth else correlation.replace(math.nan, None).clip(-1, 1)
@@ -167,7 +155,7 @@ class Rows:
         self, numerator: pl.Expr, denominator: pl.Expr, *, zero_if: pl.Expr | None = None
     ) -> pl.Expr:
         """Divide, giving null where the denominator is zero or `zero_if` says that it is."""
-        self.findings.tested_for_zero.update(denominator.meta.root_names())
+        self.usage.tested_for_zero.update(denominator.meta.root_names())
         is_zero = denominator == 0
         if zero_if is not None:
             # Polars' covariance of a single row can be 0 even where that row is NaN.
@@ -179,21 +167,21 @@ class Rows:
 
         Pass `signed=False` for values that are never negative, to save a statistic.
         """
-        self.findings.null_when_empty = True
+        self.usage.null_when_empty = True
         denominator = self._sum(name, values)
         volume = self._sum(f"abs_{name}", values.abs()) if signed else denominator
-        self.findings.denominator = denominator.name
-        self.findings.tested_for_zero.add(volume.name)
+        self.usage.denominator = denominator.name
+        self.usage.tested_for_zero.add(volume.name)
         size, is_zero = self.take(denominator).abs(), self.take(volume) == 0
         if signed:
-            self.findings.volume = volume.name
-            # As a difference, two infinities give NaN and so do not pass for zero.
+            self.usage.volume = volume.name
+            # Written as a difference, so that infinite sums give NaN and do not count as zero.
             is_zero |= size - ROUNDING_NOISE * self.take(volume) <= 0
         return self.undefined_if(is_zero & total.is_finite(), total / size)
 
     def undefined_if(self, condition: pl.Expr, score: pl.Expr) -> pl.Expr:
         """Null where `condition` holds for the group, and `score` elsewhere."""
-        self.findings.can_be_undefined = True
+        self.usage.can_be_undefined = True
         return score if self.smooth else null_if(condition, score)
 
     @staticmethod
@@ -201,30 +189,12 @@ class Rows:
         """`values` for the rows where `condition` holds and NaN for the others."""
         return pl.when(condition).then(values).otherwise(math.nan)
 
-    def with_inputs(self, prefix: str, inputs: Mapping[str, pl.Expr]) -> "Rows":
-        """The same rows with other inputs, whose statistics are named with `prefix`."""
-        scope = replace(self.scope, inputs={**self.scope.inputs, **inputs})
-        return replace(self, scope=scope, prefix=prefix)
-
-    def gap(self, name: str, values: pl.Expr, other: "Rows", others: pl.Expr) -> pl.Expr:
-        """The sum of `values` less that of `others`, which are values of `other`."""
-        first, second = self._sum(name, values), other._sum(name, others)
-        self.findings.statistics += (first, second)
-        return self.take(Gap(self.scope, self._key("gap", name), values - others, first, second))
-
-    def held(self, factor: pl.Expr) -> pl.Expr:
-        self.findings.held.update(factor.meta.root_names())
-        return factor
-
     def take(self, statistic: Statistic) -> pl.Expr:
-        self.findings.statistics += (statistic, *statistic.companions)
+        self.usage.statistics += (statistic, *statistic.companions)
         return self.read(statistic)
 
-    def _key(self, reducer: str, name: str) -> str:
-        return f"{reducer}_{self.prefix}{name}"
-
     def _sum(self, name: str, values: pl.Expr) -> Sum:
-        return Sum(self.scope, self._key("sum", name), values)
+        return Sum(self.scope, f"sum_{name}", values)
 
     def _refuse_weight(self, what: str) -> None:
         if self.scope.weight is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_nmae.core.algebra import folded, peeled, subtracted
+from polars_nmae.core.algebra import peeled, tree_reduce
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,18 @@ class Scope:
         inputs: Mapping[str, pl.Expr],
         *,
         never_null: Collection[str] = (),
+        mask: pl.Expr | None = None,
         suffix: str = "",
         weight_name: str = "weight",
         is_countable: bool = False,
     ) -> "Scope":
+        """The rows within `mask` that have every input, and a weight other than zero."""
         tests = [value.is_not_null() for role, value in inputs.items() if role not in never_null]
+        if mask is not None:
+            tests.append(mask)
         if "weight" in inputs:
             tests.append(inputs["weight"] != 0)
-        scored = folded(operator.and_, tests) if tests else None
+        scored = tree_reduce(operator.and_, tests) if tests else None
         return cls(inputs, scored, suffix, weight_name, is_countable)
 
     def without(self, name: str, skipped: pl.Expr) -> "Scope":
@@ -49,10 +53,10 @@ class Scope:
         return self.inputs.get("weight")
 
     def has_nan(self) -> pl.Expr:
-        return folded(operator.or_, (values.is_nan() for values in self.inputs.values()))
+        return tree_reduce(operator.or_, (values.is_nan() for values in self.inputs.values()))
 
     def operand(self, values: pl.Expr) -> pl.Expr:
-        """A formula's row values as Float64. A scored row without one is outside the domain."""
+        """A formula's row values as Float64, with NaN where it gives a scored row no value."""
         return values if self.trusts_values else values.cast(pl.Float64).fill_null(math.nan)
 
     def among(self, condition: pl.Expr) -> pl.Expr:
@@ -62,16 +66,13 @@ class Scope:
         return values if self.scored is None else pl.when(self.scored).then(values)
 
     def zeroed(self, values: pl.Expr) -> pl.Expr:
-        """Polars adds zeros up faster than it steps over nulls."""
+        """Zero for the rows that are not scored. Polars sums zeros faster than it skips nulls."""
         if self.scored is None:
             return values
-        # Masked on the inside, x, |x| and x² share one mask.
-        step, inner = peeled(values)
-        if step is not None:
-            return step(self.zeroed(inner))
-        # So do two models' losses and their difference.
-        if (sides := subtracted(values)) and all(peeled(side)[0] for side in sides):
-            return self.zeroed(sides[0]) - self.zeroed(sides[1])
+        # With the mask inside the function, Polars masks x once for x, |x| and x².
+        outer, inner = peeled(values)
+        if outer is not None:
+            return outer(self.zeroed(inner))
         return pl.when(self.scored).then(values).otherwise(0.0)
 
     def weighted(self, values: pl.Expr) -> pl.Expr:

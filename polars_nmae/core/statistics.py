@@ -46,22 +46,23 @@ class Statistic:
 
     @property
     def has_terms(self) -> bool:
-        """Whether it is near enough a sum over rows to have a standard error."""
+        """Whether it is, to first order, a sum of `row_terms`. A standard error needs that."""
         return True
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether its value for a group is the sum of its values for the group's parts."""
+        return self.mergeable and self.has_terms and not self.companions
+
+    @property
+    def is_sum_of_terms(self) -> bool:
+        """Whether its `row_terms` add up to it. If not, they add up to zero."""
+        return self.mergeable
 
     @property
     def companions(self) -> tuple["Statistic", ...]:
         """Other statistics that `merge` reads."""
         return ()
-
-    @property
-    def is_sum_of_terms(self) -> bool:
-        """For one that cannot be merged: whether it is best taken by adding up `row_terms`."""
-        return False
-
-    def derived(self) -> pl.Expr | None:
-        """Its value from the columns of other statistics, which then saves an aggregation."""
-        return None
 
     def aggregate(self) -> pl.Expr:
         """Take it from the rows of a group."""
@@ -90,9 +91,6 @@ class Statistic:
         """What each row adds to it, to first order. `keys` mark the groups, outside a group_by."""
         raise NotImplementedError
 
-    def sum_of_terms(self) -> pl.Expr:
-        return self.column
-
 
 @dataclass(frozen=True, eq=False)
 class Count(Statistic):
@@ -111,6 +109,16 @@ class Count(Statistic):
         if self.condition is None:
             return self.scope.row_weights()
         return self.condition.fill_null(False).cast(pl.Float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally(Statistic):
+    """A count of the user's rows, where each row here is a sum and `source` holds its count."""
+
+    source: str
+
+    def aggregate(self) -> pl.Expr:
+        return pl.col(self.source).sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,9 +180,10 @@ class Sum(OfValues):
 
     def has_nonzero(self) -> pl.Expr:
         if (test := is_nonzero(self.values)).meta.eq(self.values != 0):
-            # Masked as the mean masks them, the values are computed once for both.
+            # The mean uses this same expression, so Polars computes the values once for both.
             return (self.scope.nulled(self.values) != 0).any()
-        return self.scope.among(test).any()
+        # In a streaming group_by, this takes less time than `any`.
+        return pl.when(self.scope.among(test)).then(True).first(ignore_nulls=True).is_not_null()
 
     def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         return self.scope.weighted(self.values)
@@ -184,19 +193,8 @@ class Sum(OfValues):
 
 
 @dataclass(frozen=True, eq=False)
-class Gap(Sum):
-    """The sum of the differences of two values, whose own sums are taken anyway."""
-
-    first: Sum
-    second: Sum
-
-    def derived(self) -> pl.Expr:
-        return self.first.column - self.second.column
-
-
-@dataclass(frozen=True, eq=False)
 class PerRow(Statistic):
-    """A total over the number of unweighted rows, in one step. Tables keep the two apart."""
+    """A total divided by the number of rows, as one aggregation. Only expressions use it."""
 
     total: Statistic
 

@@ -2,18 +2,39 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
 
 import polars as pl
 
-from polars_nmae.core.metric import Metric
-from polars_nmae.core.scoring import Score
-from polars_nmae.engine.averages import averaged
-from polars_nmae.engine.segments import Segments, Subtotals
-from polars_nmae.engine.source import Source
+from polars_nmae.core.errors import require_distinct, require_fraction
+from polars_nmae.core.metric import LossMetric, Metric
+from polars_nmae.engine.rows import RowSource
+from polars_nmae.engine.segments import GROUPING, PRED, Segments, Subtotals
+from polars_nmae.engine.stored import StoredSource
 from polars_nmae.engine.sums import summed
-from polars_nmae.engine.tables import score_table
-from polars_nmae.inputs import History
-from polars_nmae.uncertainty import Units
+from polars_nmae.engine.units import Units, in_blocks, pooled_times
+from polars_nmae.inputs import History, collect
+from polars_nmae.metrics.catalogue import METRICS
+
+Source: TypeAlias = RowSource | StoredSource
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
+Outputs: TypeAlias = Sequence[tuple[str, type[pl.DataType]]]
+"""The name and dtype of each column of a table, after its keys and the prediction."""
+_Rest = ParamSpec("_Rest")
+
+
+class _Analysis(Protocol[_Rest]):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, data: pl.LazyFrame, *args: _Rest.args, **kwargs: _Rest.kwargs
+    ) -> pl.LazyFrame: ...
+    @overload
+    def __call__(self, data: object, *args: _Rest.args, **kwargs: _Rest.kwargs) -> pl.DataFrame: ...
+
+
+def lazy_if_data_is(function: Callable[Concatenate[Any, _Rest], Frame]) -> _Analysis[_Rest]:
+    """Tells type checkers that a LazyFrame gives a LazyFrame, and other data a DataFrame."""
+    return cast(_Analysis[_Rest], function)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,32 +47,50 @@ class Bound:
     metrics: Mapping[str, Metric]
     segments: Segments
     units: Units
-    sum_to: Sequence[str] = ()
-    average_over: Sequence[str] = ()
-    baseline: str | None = None
+    ci: float | None
+    sum_to: Sequence[str]
+    average_over: Sequence[str]
+    baseline: str | None
     """Which of the predictions is the baseline."""
-    is_lazy: bool = False
-    summed_history: History | None = None
+    is_lazy: bool
+    summed_history: History | None
     """A history that is to be summed as the rows are."""
-    is_trial: bool = False
-    """Whether its rows were taken away, to learn the schema of a lazy result."""
 
     @property
     def preds(self) -> list[str]:
         return self.source.preds
 
-    def scores(self, scores: Sequence[Score]) -> pl.LazyFrame:
-        """A sorted row for each segment and prediction, with the counts and each score's columns."""
-        source, segments = self.source, self.segments
-        units = list(dict.fromkeys(column for score in scores for column in score.unit_columns))
-        if self.sum_to:
-            groups = list(dict.fromkeys([*self.sum_to, *self.average_over]))
-            source = summed(source.as_rows("sum_to"), segments, groups, self.summed_history)
-            segments = segments.flat()
-        if self.average_over:
-            source, scores = averaged(source, segments, scores, self.average_over, units)
-            segments = segments.flat()
-        return score_table(source, segments, scores, units)
+    @property
+    def metric(self) -> Metric:
+        """For the analyses that take only one."""
+        [metric] = self.metrics.values()
+        return metric
+
+    @property
+    def confidence(self) -> float:
+        """`ci`, for the analyses that cannot do without it."""
+        require_fraction("ci", self.ci)  # type: ignore[arg-type]
+        return float(self.ci or 0)
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.source, RowSource)
+
+    def loss_metric(self, caller: str) -> LossMetric:
+        if not isinstance(metric := self.metric, LossMetric):
+            losses = ", ".join(name for name, cls in METRICS.items() if issubclass(cls, LossMetric))
+            raise ValueError(
+                f"{caller} cannot use {metric.label}, which is not built on a loss per row; "
+                f"use one of {losses}"
+            )
+        if metric.direction != "lower":
+            raise ValueError(f"{caller} takes a lower loss as better, but {metric.label} does not")
+        return metric
+
+    def rows(self, purpose: str) -> RowSource:
+        if not isinstance(self.source, RowSource):
+            raise ValueError(f"{purpose} needs single rows, which a summary does not keep")
+        return self.source
 
     def by(self, keys: Sequence[str], subtotals: Subtotals = None) -> "Bound":
         return replace(self, segments=Segments.of(keys, subtotals))
@@ -59,40 +98,50 @@ class Bound:
     def only(self, preds: Sequence[str]) -> "Bound":
         return replace(self, source=self.source.only(preds))
 
-    def scoring(self, metrics: Mapping[str, Metric]) -> "Bound":
-        return replace(self, metrics=metrics)
-
-    def with_columns(self, *columns: pl.Expr) -> "Bound":
-        return replace(self, source=self.source.with_columns(*columns))
-
-    def paired(self, pairs: Mapping[str, tuple[str, str]]) -> "Bound":
-        """Its predictions are then these pairs, each on the rows that its two share."""
-        [metric] = self.metrics.values()
-        return replace(self, source=self.source.paired(pairs, metric))
-
-    def reusable(self) -> "Bound":
-        return replace(self, source=self.source.reusable())
+    def on(self, frame: pl.LazyFrame) -> "Bound":
+        """With the source's frame filtered, or given further columns."""
+        return replace(self, source=replace(self.source, frame=frame))
 
     def in_memory(self) -> "Bound":
-        return replace(self, source=self.source.in_memory(), is_lazy=False)
+        source = self.source.in_memory() if isinstance(self.source, RowSource) else self.source
+        return replace(self, source=source, is_lazy=False)
 
     def with_units(self, *, for_tests: bool) -> "Bound":
         """Ready for intervals, or for tests. This may read the keys and the time."""
-        use_blocks = for_tests and not self.sum_to  # sums come in no order
-        keys = self.segments.finest if use_blocks else None
-        source, units = self.source.prepared(self.units, keys)
-        return replace(self, source=source, units=units)
+        frame, units, height = self.source.frame, self.units, self.source.height
+        if not self.has_rows:
+            return self
+        if units.is_assumed and units.are_rows and for_tests and not self.sum_to:
+            frame, units = in_blocks(frame, self.segments.finest, height)
+        else:
+            frame, units = pooled_times(frame, units, height)
+        return replace(self.on(frame), units=units)
 
-    def result(
-        self, recipe: Callable[["Bound"], pl.LazyFrame], *, reads: bool = True
-    ) -> pl.DataFrame | pl.LazyFrame:
+    def summed(self) -> "Bound":
+        """With `sum_to` done, so that the source's rows are the sums of each level."""
+        if not self.sum_to:
+            return self
+        groups = list(dict.fromkeys([*self.sum_to, *self.average_over]))
+        source = summed(self.rows("sum_to"), self.segments, groups, self.summed_history)
+        return replace(self, source=source, segments=self.segments.flat())
+
+    def collect(self, query: Frame) -> pl.DataFrame:
+        return query if isinstance(query, pl.DataFrame) else collect(query, self.source.height)
+
+    def result(self, outputs: Outputs, table: Callable[[], Frame], *, reads: bool = True) -> Frame:
         """The table of an analysis: collected, or for lazy data not yet begun.
 
-        A recipe that `reads` data as it goes is put off, after a trial on no rows for its schema.
+        `table` may read the data, unless `reads` says that it only builds a query.
         """
+        segments, keys = self.segments, self.segments.keys
+        labels = [PRED] if segments.levels is None else [GROUPING, PRED]
+        advice = "rename the key with .alias(), or the metric with metrics={'name': metric}"
+        require_distinct("output columns", [*keys, *labels, *(n for n, _ in outputs)], advice)
         if not self.is_lazy:
-            return self.source.collect(recipe(self))
-        if not reads and self.summed_history is None:
-            return recipe(self)
-        schema = recipe(replace(self, source=self.source.emptied(), is_trial=True)).collect_schema()
-        return pl.defer(lambda: self.source.collect(recipe(self)), schema=schema)
+            return self.collect(table())
+        if not reads:
+            return table()
+        known = self.source.frame.collect_schema()
+        schema = {key: known[column] for key, column in zip(keys, segments.finest, strict=True)}
+        declared: dict[str, Any] = {**schema, **dict.fromkeys(labels, pl.String), **dict(outputs)}
+        return pl.defer(lambda: self.collect(table()), schema=declared)

@@ -9,13 +9,14 @@ from polars_nmae.core.columns import (
     Input,
     for_prediction,
     is_template,
+    quantile_columns,
+    quantile_name,
     require_numeric,
     to_weight_expr,
 )
 from polars_nmae.core.errors import unknown
 from polars_nmae.core.metric import Metric
-from polars_nmae.core.quantile_columns import quantile_columns, quantile_name
-from polars_nmae.core.scoring import inputs_suffix
+from polars_nmae.core.trace import inputs_suffix
 from polars_nmae.engine.rows import ABSENT, Model, RowSource
 from polars_nmae.inputs import SCALES, Columns, History, Resolver, as_list, rounding_of
 
@@ -90,7 +91,9 @@ class Numbers:
             rows = rows.with_columns(pl.col(others).cast(pl.Float64))
         if history and not is_summed:  # sums get their own scales
             rows = history.with_scales(rows, sorted(self.scales))
-        weight_name = self.names[1]
+        if is_summed:
+            never_null |= self.scales
+        weight_name = self.names[1] or ""
         return RowSource(
             rows, self._models, weight_name, scan.height, frozenset(never_null), rounding
         )
@@ -129,7 +132,7 @@ class Numbers:
                 column = self._columns.get(filled, filled) if isinstance(filled, str) else filled
                 columns[role] = self._add(*self._resolver.one(column, role), role)
         if pred in self._pointless and not needs_point:
-            columns["pred"] = next(iter(columns.values()))  # a null median then costs it no row
+            columns["pred"] = next(iter(columns.values()))  # so a null point drops no row
         elif pred in self._pointless and 0.5 not in self._quantiles[pred]:
             raise ValueError(
                 f"{metric.label} needs a point forecast or a median, and {pred!r} has neither"

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Self
+from typing import Self, TypeAlias
 
 import polars as pl
 
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.scoring import Trace, by_name, inputs_suffix, narrowed
-from polars_nmae.core.statistics import Statistic
-from polars_nmae.engine.segments import PRED, Segments, aggregate
-from polars_nmae.engine.source import BASELINE, Needs, Source, row_counts
-from polars_nmae.inputs import collect, reusable
-from polars_nmae.uncertainty import Units, in_blocks, pooled_times
+from polars_nmae.core.statistics import Count, Statistic, Tally, scored_count
+from polars_nmae.core.trace import Inputs, Trace, inputs_suffix, trace_of
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, Segments, aggregate
+from polars_nmae.inputs import collect
 
 ABSENT = "input:absent"
 """Stands for a column, such as a quantile, that a model does not have."""
+
+Wanted: TypeAlias = Sequence[Mapping[str, Statistic]]
+"""For each model in turn, its statistics by name."""
 
 
 @dataclass(frozen=True)
@@ -26,66 +26,122 @@ class Model:
 
     inputs: Mapping[str, Mapping[str, str]]
     """For each metric's `inputs_suffix`, the column that plays each role."""
+    masks: Mapping[str, str] = field(default_factory=dict)
+    """For some suffixes, a column that marks the rows which it shares with other models."""
     tallies: Mapping[str, str] = field(default_factory=dict)
-    """Counts that a column holds, because each row stands for several."""
+    """Where each row is a sum of the user's rows: for some counts, the column to add up."""
 
 
 @dataclass(frozen=True, eq=False)
-class RowSource(Source):
-    rows: pl.LazyFrame
+class RowSource:
+    frame: pl.LazyFrame
     models: Mapping[str, Model]
-    weight_name: str | None = None
-    height: int | None = None
-    never_null: frozenset[str] = frozenset()
-    rounding: Mapping[str, float] = field(default_factory=dict)
+    weight_name: str
+    height: int | None
+    """At least the number of rows, if that is known."""
+    never_null: frozenset[str]
+    rounding: Mapping[str, float]
     """For each input column, `rounding_of` the dtype that it came in."""
 
     @property
     def preds(self) -> list[str]:
         return list(self.models)
 
-    @property
-    def schema(self) -> pl.Schema:
-        return self.rows.collect_schema()
-
-    def complete_rows(self, pred: str, suffix: str = "") -> Scope:
-        if (pred, suffix) not in self._scopes:
-            columns = self.models[pred].inputs[suffix]
-            self._scopes[pred, suffix] = Scope.of_complete_rows(
-                {role: pl.col(name) for role, name in columns.items()},
-                never_null=[role for role, name in columns.items() if name in self.never_null],
-                suffix=suffix,
-                weight_name=self.weight_name or "",
-                is_countable=self.height is not None,
-            )
-        return self._scopes[pred, suffix]
-
     def trace(self, metric: Metric, pred: str | None = None) -> Trace:
         pred = self.preds[0] if pred is None else pred
-        if (key := (pred, id(metric))) not in self._traces:
-            complete = self.complete_rows(pred, inputs_suffix(metric))
-            self._traces[key] = Trace.of(metric, narrowed(metric, complete))
-        return self._traces[key]
+        return trace_of(metric, self._inputs(pred, inputs_suffix(metric)))
 
-    def _take(self, needs: Needs, segments: Segments, units: Sequence[str]) -> pl.LazyFrame:
-        wide = _Wide()
-        for pred, model in self.models.items():
-            counts = row_counts(self.complete_rows(pred))
-            wide.add(by_name([*counts, *needs(partial(self.trace, pred=pred))]), model.tallies)
+    def complete_rows(self, pred: str, suffix: str = "") -> Scope:
+        return self._inputs(pred, suffix).complete_rows()
+
+    def row_counts(self, pred: str) -> list[Statistic]:
+        tallies = self.models[pred].tallies
+        return [
+            Tally(count.scope, count.key, tallies[count.key]) if count.key in tallies else count
+            for count in row_counts(self.complete_rows(pred))
+        ]
+
+    def only(self, preds: Sequence[str]) -> Self:
+        return replace(self, models={pred: self.models[pred] for pred in preds})
+
+    def statistics(self, wanted: Wanted, segments: Segments) -> pl.LazyFrame:
+        """A row for each segment and prediction, sorted, with a column for each statistic."""
+        # Merging and sorting move one row per segment here, rather than one per segment and model.
+        table, columns = self.scan(wanted, segments)
+        names, shared, own = pl.Enum(self.preds), [], {}
+        for name in columns[0]:
+            each = [of_model[name] for of_model in columns]
+            if len(set(each)) == 1:
+                shared.append(pl.col(each[0]).alias(name))
+            else:
+                own[name] = pl.concat_arr(each)
+        leading = [*map(pl.col, segments.columns), *shared]
+        if len(columns) == 1:
+            return table.select(*leading, pl.lit(self.preds[0], names).alias(PRED))
+        preds = pl.lit(pl.Series([self.preds], dtype=pl.Array(names, len(columns)))).first()
+        return table.select(*leading, preds.alias(PRED), **own).explode(PRED, *own)
+
+    def scan(
+        self, wanted: Wanted, segments: Segments, units: Sequence[str] = ()
+    ) -> tuple[pl.LazyFrame, list[dict[str, str]]]:
+        """A sorted row for each segment and value of `units`, and each model's columns in it.
+
+        With `units`, a statistic that cannot be merged is given as the sum of its rows' terms.
+        """
+        wide = _Wide(with_merges=segments.levels is not None)
+        columns = [wide.add(statistics) for statistics in wanted]
         # Uncached, a source fed from Python would split its rows between the two readers.
-        rows = self.rows.cache() if wide.unmergeable else self.rows
-        cells = aggregate(rows, [*segments.finest, *units], wide.aggregations)
-        table = segments.merged(cells, units, wide.merges)
-        order = [*segments.columns, *units]
+        rows = self.frame.cache() if wide.unmergeable else self.frame
+        cells = aggregate(rows, [*segments.finest, *units], wide.aggregations or {"len": pl.len()})
+        table, order = segments.merged(cells, units, wide.merges), [*segments.columns, *units]
         for apart in self._unmergeable(rows, wide.unmergeable, segments, units):
             table = (
                 table.join(apart, order, "left", nulls_equal=True)
                 if order
                 else table.join(apart, how="cross")
             )
-        # Merging and sorting move one row per cell here, rather than one per cell and model.
-        return wide.stacked(
-            table.sort(order, nulls_last=True) if order else table, order, self.preds
+        return segments.sorted(table, units), columns
+
+    def sharing(self, groups: Sequence[Mapping[str, str]], skips_of: Metric | None = None) -> Self:
+        """Each group's predictions, under new names, on the rows that the whole group has.
+
+        With `skips_of`, a row that this metric skips for one of them is left out for all.
+        """
+        masks: dict[object, tuple[str, pl.Expr]] = {}
+        models: dict[str, Model] = {}
+        for group in groups:
+            members, shared = [self.models[pred] for pred in group.values()], {}
+            for suffix in members[0].inputs:
+                columns = {column for m in members for column in m.inputs[suffix].values()}
+                tests = [
+                    pl.col(c).is_not_null() for c in sorted(columns - self.never_null - {ABSENT})
+                ]
+                if skips_of is not None and suffix == inputs_suffix(skips_of):
+                    scopes = (self.trace(skips_of, pred).scope for pred in group.values())
+                    tests += [scope.scored for scope in scopes if scope.scored is not None]
+                if tests:
+                    mask = pl.all_horizontal(tests)
+                    shared[suffix] = masks.setdefault(mask.meta, (f"shared:{len(masks)}", mask))[0]
+            models |= {name: replace(self.models[p], masks=shared) for name, p in group.items()}
+        return replace(self, frame=self.frame.with_columns(**dict(masks.values())), models=models)
+
+    def in_memory(self) -> Self:
+        rows = collect(self.frame, self.height)
+        never_null = {column.name for column in rows if not column.has_nulls()}
+        return replace(
+            self, frame=rows.lazy(), height=rows.height, never_null=self.never_null | never_null
+        )
+
+    def _inputs(self, pred: str, suffix: str) -> Inputs:
+        columns, mask = self.models[pred].inputs[suffix], self.models[pred].masks.get(suffix)
+        untested = frozenset(
+            role
+            for role, name in columns.items()
+            if name in self.never_null or (mask is not None and name != ABSENT)
+        )
+        is_countable = self.height is not None
+        return Inputs(
+            tuple(columns.items()), suffix, untested, mask, self.weight_name, is_countable
         )
 
     def _unmergeable(
@@ -110,134 +166,42 @@ class RowSource(Source):
             # The streaming engine would hold a copy of the rows for each level, all at once.
             yield table if self.height is None else collect(table, height=0).lazy()
 
-    def only(self, preds: Sequence[str]) -> Self:
-        return replace(self, models={pred: self.models[pred] for pred in preds})
 
-    def paired(self, pairs: Mapping[str, tuple[str, str]], metric: Metric) -> Self:
-        def pair(ours: Model, theirs: Model) -> Model:
-            def roles(suffix: str) -> dict[str, str]:
-                others = theirs.inputs[suffix].items()
-                own = {BASELINE + r: name for r, name in others if r not in ("actual", "weight")}
-                return {**ours.inputs[suffix], **own}
-
-            return Model({suffix: roles(suffix) for suffix in ours.inputs})
-
-        models = {name: pair(self.models[a], self.models[b]) for name, (a, b) in pairs.items()}
-        return replace(self, models=models)
-
-    def on_common_rows(self) -> Self:
-        """Each prediction is null where any of them lacks its point, or an input of the metric."""
-        masks: dict[tuple[str, ...], str] = {}
-        masked: dict[str, pl.Expr] = {}
-        rounding = dict(self.rounding)
-        inputs: dict[str, dict[str, Mapping[str, str]]] = {name: {} for name in self.models}
-        for suffix in next(iter(self.models.values())).inputs:
-            each = [model.inputs[suffix] for model in self.models.values()]
-            roles = [r for r in each[0] if r == "pred" or len({c[r] for c in each}) > 1]
-            own = {columns[role] for columns in each for role in roles}
-            needed = tuple(sorted(own - self.never_null - {ABSENT}))
-            for name, columns in zip(self.models, each, strict=True):
-                inputs[name][suffix] = columns
-                if needed:
-                    mask = masks.setdefault(needed, f"common:{len(masks)}")
-                    pred = f"{mask}:{columns['pred']}"
-                    masked[pred] = pl.when(mask).then(columns["pred"])
-                    rounding[pred] = rounding[columns["pred"]]
-                    inputs[name][suffix] = {**columns, "pred": pred}
-        tests = {
-            mask: pl.all_horizontal(pl.col(needed).is_not_null()) for needed, mask in masks.items()
-        }
-        rows = self.rows.with_columns(**tests).with_columns(**masked)
-        models = {name: Model(columns) for name, columns in inputs.items()}
-        return replace(self, rows=rows, models=models, rounding=rounding)
-
-    @property
-    def has_rows(self) -> bool:
-        return True
-
-    def column(self, name: str) -> pl.Series:
-        return self.collect(self.rows.select(name)).to_series()
-
-    def count(self) -> int:
-        return int(self.collect(self.rows.select(pl.len())).item())
-
-    def as_rows(self, purpose: str) -> Self:
-        return self
-
-    def with_columns(self, *columns: pl.Expr) -> Self:
-        return replace(self, rows=self.rows.with_columns(columns))
-
-    def prepared(self, units: Units, keys: Sequence[str] | None) -> tuple[Self, Units]:
-        if units.is_assumed and keys is not None:
-            rows, units = in_blocks(reusable(self.rows), keys)
-        elif units.time is not None:
-            rows, units = pooled_times(reusable(self.rows), units)
-        else:
-            return self, units
-        return replace(self, rows=rows), units
-
-    def filter(self, condition: pl.Expr) -> Self:
-        return replace(self, rows=self.rows.filter(condition))
-
-    def emptied(self) -> Self:
-        return replace(self, rows=self.rows.clear(), height=0)
-
-    def reusable(self) -> Self:
-        return replace(self, rows=reusable(self.rows))
-
-    def in_memory(self) -> Self:
-        rows = self.collect(self.rows)
-        never_null = frozenset(column.name for column in rows if not column.has_nulls())
-        return replace(self, rows=rows.lazy(), height=rows.height, never_null=never_null)
-
-    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
-        return collect(query, self.height)
-
-    @cached_property
-    def _scopes(self) -> dict[tuple[str, str], Scope]:
-        return {}
-
-    @cached_property
-    def _traces(self) -> dict[tuple[str, int], Trace]:
-        return {}
+def row_counts(complete: Scope) -> list[Statistic]:
+    """The three counts that every table and summary has."""
+    no_actual = pl.lit(False) if complete.scored is None else complete.inputs["actual"].is_null()
+    return [
+        Count(complete, ALL_ROWS),
+        scored_count(complete),
+        Count(complete, NO_ACTUAL, no_actual),
+    ]
 
 
 class _Wide:
     """A column for each statistic of each prediction. Equal ones, such as Σy, share a column."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_merges: bool) -> None:
         self.aggregations: dict[str, pl.Expr] = {}
         self.merges: dict[str, pl.Expr] = {}
         self.unmergeable: dict[str, Statistic] = {}
         self._columns: dict[object, str] = {}
-        self._of_models: list[dict[str, str]] = []
+        self._with_merges = with_merges
 
-    def add(self, statistics: Mapping[str, Statistic], tallies: Mapping[str, str]) -> None:
+    def add(self, statistics: Mapping[str, Statistic]) -> dict[str, str]:
+        """Returns the column of each."""
         columns, new = {}, []
         for name, statistic in statistics.items():
-            expr = pl.col(tallies[name]).sum() if name in tallies else statistic.aggregate()
-            fresh = f"{len(self._of_models)}:{name}"
-            columns[name] = self._columns.setdefault(expr.meta, fresh)
+            expr, fresh = statistic.aggregate(), f"{len(self._columns)}:{name}"
+            # The scan may take the terms of an unmergeable statistic, so those must be equal too.
+            operands = () if statistic.mergeable else (e.meta for e in statistic.operands)
+            columns[name] = self._columns.setdefault((expr.meta, *operands), fresh)
             if columns[name] == fresh:
                 new.append((fresh, statistic, expr))
         for column, statistic, expr in new:
-            if statistic.mergeable:
-                self.aggregations[column] = expr
-                self.merges[column] = statistic.merge(lambda s: pl.col(columns[s.name]))
-            else:
+            if not statistic.mergeable:
                 self.unmergeable[column] = statistic
-        self._of_models.append(columns)
-
-    def stacked(self, table: pl.LazyFrame, keys: Sequence[str], preds: list[str]) -> pl.LazyFrame:
-        """From a column per prediction and statistic to a row per prediction."""
-        names, shared, own = pl.Enum(preds), [], {}
-        for name in self._of_models[0]:
-            each = [columns[name] for columns in self._of_models]
-            if len(set(each)) == 1:
-                shared.append(pl.col(each[0]).alias(name))
-            else:
-                own[name] = pl.concat_arr(each)
-        if len(preds) == 1:
-            return table.select(*keys, *shared, pl.lit(preds[0], names).alias(PRED))
-        all_names = pl.lit(pl.Series([preds], dtype=pl.Array(names, len(preds)))).first()
-        return table.select(*keys, *shared, all_names.alias(PRED), **own).explode(PRED, *own)
+                continue
+            self.aggregations[column] = expr
+            if self._with_merges:
+                self.merges[column] = statistic.merge(lambda s: pl.col(columns[s.name]))
+        return columns

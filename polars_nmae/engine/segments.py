@@ -17,6 +17,9 @@ Subtotals: TypeAlias = Literal["rollup", "cube"] | Sequence[str | Sequence[str]]
 
 PRED = "pred"
 GROUPING = "grouping"
+ALL_ROWS = "n_rows"
+SCORED_ROWS = "n"
+NO_ACTUAL = "n_missing_actual"
 MAX_CUBE_KEYS = 8
 
 
@@ -104,22 +107,26 @@ class Segments:
             if level not in tables:
                 nearest = min((finer for finer in tables if set(level) <= set(finer)), key=len)
                 keys = [*level, *within]
-                # No rows give no total, as they give no segment.
+                # Polars aggregates no rows to one row, but empty data should have no total.
                 table = aggregate(tables[nearest], keys, {**merges, "cells": pl.len()})
                 tables[level] = table.filter(pl.col("cells") > 0).drop("cells").cache()
         return self.each(lambda level: tables[tuple(level)], cells)
 
-    def present(self, table: pl.LazyFrame, outputs: Sequence[pl.Expr]) -> pl.LazyFrame:
-        """The table that users see: keys, level and prediction, then `outputs`."""
-        leading = [pl.col(column).alias(users_name(column)) for column in self.finest]
+    def sorted(self, table: pl.LazyFrame, within: Sequence[str] = ()) -> pl.LazyFrame:
+        """By segment, with null keys last, and then by `within`, with null first."""
+        order = [*self.columns, *within]
+        return (
+            table.sort(order, nulls_last=[key not in within for key in order]) if order else table
+        )
+
+    def leading(self) -> list[pl.Expr]:
+        """The columns that users see first: the keys under their own names, and the level."""
+        columns = [pl.col(column).alias(users_name(column)) for column in self.finest]
         if self.levels is not None:
             labels = [level_label([*map(users_name, level)]) for level in self.levels]
             named = pl.col(GROUPING).replace_strict(dict(enumerate(labels)), return_dtype=pl.String)
-            leading.append(named)
-        columns = [*leading, pl.col(PRED).cast(pl.String), *outputs]
-        advice = "rename the key with .alias(), or the metric with metrics={'name': metric}"
-        require_distinct("output columns", (c.meta.output_name() for c in columns), advice)
-        return table.select(columns)
+            columns.append(named)
+        return columns
 
 
 def level_label(level: Sequence[str]) -> str:

@@ -6,9 +6,8 @@ from dataclasses import replace
 import polars as pl
 
 from polars_nmae.engine.rows import Model, RowSource
-from polars_nmae.engine.segments import Segments, aggregate
-from polars_nmae.engine.source import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, row_counts
-from polars_nmae.inputs import CUTOFF, SCALES, SCORED_TIME, SUM, History, collect
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Segments, aggregate
+from polars_nmae.inputs import CUTOFF, SCALES, SCORED_TIME, SUM, History, collect, reusable
 
 
 def summed(
@@ -23,7 +22,7 @@ def summed(
         & SCALES.keys()
     )
     if history is not None:
-        source = replace(source.reusable(), never_null=source.never_null | set(scales))
+        source = replace(source, frame=reusable(source.frame))
     totals: dict[object, tuple[str, pl.Expr]] = {}
 
     def total(expr: pl.Expr) -> pl.Expr:
@@ -37,7 +36,7 @@ def summed(
             scope = source.complete_rows(pred, suffix)
             has_rows = total(scope.weight_sum()) > 0
             if not set(names.values()).isdisjoint(scales):
-                # The scale is that of all the sum's series, and fits no sum that lacks one.
+                # A sum's scale comes from all its series, so a sum that lacks one is not scored.
                 has_rows = total(scope.weight_sum()) == total(scope.count(None))
             inputs[suffix] = {role: f"{index}:{role}{suffix}" for role in names}
             for role, name in names.items():
@@ -50,29 +49,31 @@ def summed(
                     is_noise = value.abs() - rounding * total(terms.abs().sum()) <= 0
                     value = pl.when(is_noise).then(0.0).otherwise(value)
                 columns[inputs[suffix][role]] = pl.when(has_rows).then(value)
-        count = {s.name: total(s.aggregate()) for s in row_counts(source.complete_rows(pred))}
+        count = {s.name: total(s.aggregate()) for s in source.row_counts(pred)}
         # A sum counts once if it is scored, and the rows that it lacks count as missing.
         missing = count[ALL_ROWS] - count[SCORED_ROWS]
         columns[f"{index}:{ALL_ROWS}"] = missing + (count[SCORED_ROWS] > 0)
         columns[f"{index}:{NO_ACTUAL}"] = count[NO_ACTUAL]
-        models[pred] = Model(inputs, {name: f"{index}:{name}" for name in (ALL_ROWS, NO_ACTUAL)})
+        models[pred] = Model(
+            inputs, tallies={name: f"{index}:{name}" for name in (ALL_ROWS, NO_ACTUAL)}
+        )
 
     aggregations = dict(totals.values())
     merges = {name: pl.col(name).sum() for name in aggregations}
-    for name in {CUTOFF, SCORED_TIME}.intersection(source.schema):
+    for name in {CUTOFF, SCORED_TIME}.intersection(source.frame.collect_schema()):
         aggregations[name] = merges[name] = pl.col(name).min()
         columns[name] = pl.col(name)
-    sums = aggregate(source.rows, [*segments.finest, *groups], aggregations)
+    sums = aggregate(source.frame, [*segments.finest, *groups], aggregations)
     rows = segments.merged(sums, groups, merges).select(*segments.columns, *groups, **columns)
     if history is not None:
-        members = _series_of_sums(source.rows, history.series_columns, segments.split(groups))
+        members = _series_of_sums(source.frame, history.series_columns, segments.split(groups))
         keys = [key for key in members.columns if key not in (SUM, *history.series_columns)]
         numbers = members.lazy().select(*keys, SUM).unique()
         rows = (
             rows.join(numbers, keys, nulls_equal=True) if keys else rows.join(numbers, how="cross")
         )
         rows = history.with_scales(rows, scales, members)
-    return replace(source, rows=rows, models=models, never_null=frozenset())
+    return replace(source, frame=rows, models=models, never_null=frozenset())
 
 
 def _series_of_sums(rows: pl.LazyFrame, series: Sequence[str], sums: Segments) -> pl.DataFrame:

@@ -1,86 +1,50 @@
-"""The path that every table takes: statistics per segment, then each score's steps."""
+"""The plain table of scores, as one lazy query that needs no NumPy."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import pairwise, zip_longest
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 import polars as pl
 
-from polars_nmae.core.algebra import changes_in
+from polars_nmae.core.algebra import null_if
 from polars_nmae.core.metric import Metric
-from polars_nmae.core.scoring import Score, Trace, by_name
+from polars_nmae.core.scoring import by_name
 from polars_nmae.core.statistics import Statistic
-from polars_nmae.engine.segments import PRED, Segments
-from polars_nmae.engine.source import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Source
-from polars_nmae.inputs import collect
-
-if TYPE_CHECKING:
-    from polars_nmae.uncertainty.dependent import UnitTotals
-
-_CELLS_PER_RUN = 1_000_000
+from polars_nmae.engine.bound import Bound, Source
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SCORED_ROWS
 
 
-def score_table(
-    source: Source, segments: Segments, scores: Sequence[Score], units: Sequence[str] = ()
-) -> pl.LazyFrame:
-    """A sorted row per segment and prediction. With `units`, the data is read here and now."""
-    if not units:
-        return with_scores(source.statistics(partial(needs, scores), segments), source, scores)
-    parts = []
-    for totals in unit_totals(source, segments, scores, units):
-        spreads = [score.from_units(source.trace(score.metric), totals) for score in scores]
-        parts.append(totals.segments.with_columns(**{k: v for s in spreads for k, v in s.items()}))
-    return with_scores(pl.concat(parts).lazy(), source, scores)
+def statistics_of(
+    source: Source, pred: str, metrics: Iterable[Metric], further: Iterable[Statistic] = ()
+) -> dict[str, Statistic]:
+    """One prediction's row counts, the statistics that the metrics read, and any `further`."""
+    read = (s for metric in metrics for s in source.trace(metric, pred).statistics.values())
+    return by_name([*source.row_counts(pred), *read, *further])
 
 
-def needs(scores: Sequence[Score], trace: Callable[[Metric], Trace]) -> Iterator[Statistic]:
-    for score in scores:
-        yield from score.statistics(trace(score.metric))
+def score_table(bound: Bound) -> tuple[pl.LazyFrame, dict[str, tuple[pl.Expr, pl.Expr]]]:
+    """A sorted row for each segment and prediction, with the row counts.
 
+    Also, for each label, the expressions on that table for its score and its number of rows.
+    """
+    bound = bound.summed()
+    source, segments = bound.source, bound.segments
+    preds = source.preds or [""]  # a summary of no rows has no prediction, but has its columns
+    wanted = [statistics_of(source, pred, bound.metrics.values()) for pred in preds]
+    table = source.statistics(wanted, segments.split(bound.average_over))
+    traces = {label: source.trace(metric) for label, metric in bound.metrics.items()}
+    if not bound.average_over:
+        return table, {label: (trace.score, trace.count.column) for label, trace in traces.items()}
 
-def with_scores(table: pl.LazyFrame, source: Source, scores: Sequence[Score]) -> pl.LazyFrame:
-    for steps in zip_longest(*(score.steps(source.trace(score.metric)) for score in scores)):
-        table = table.with_columns(**{k: v for step in steps if step for k, v in step.items()})
-    return table
-
-
-def unit_totals(
-    source: Source, segments: Segments, scores: Sequence[Score], units: Sequence[str]
-) -> Iterator["UnitTotals"]:
-    """The totals for one run of whole segments after another, which bounds the working memory."""
-    from polars_nmae.uncertainty.dependent import UnitTotals
-
-    def per_cell(trace: Callable[[Metric], Trace]) -> Iterator[Statistic]:
-        yield from (statistic for statistic in needs(scores, trace) if statistic.mergeable)
-        for score in scores:
-            yield from score.drivers(trace(score.metric))
-
-    def per_segment(trace: Callable[[Metric], Trace]) -> Iterator[Statistic]:
-        return (statistic for statistic in needs(scores, trace) if not statistic.mergeable)
-
-    unmergeable = list(by_name(per_segment(source.trace)))
-    if unmergeable:
-        source = source.in_memory()
-    cells = source.collect(source.statistics(per_cell, segments, units))
-    wanted = by_name(per_cell(source.trace))
-    merges = {name: pl.col(name).sum() for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)}
-    merges |= {name: s.merge() for name, s in wanted.items() if s.mergeable and name in cells}
-    apart = pl.DataFrame()
-    if unmergeable:
-        apart = source.collect(source.statistics(per_segment, segments).select(unmergeable))
-    for part in _runs(cells, segments.columns):
-        totals = UnitTotals(part, segments.columns, PRED, merges)
-        height = totals.segments.height
-        totals.segments, apart = totals.segments.hstack(apart.head(height)), apart.slice(height)
-        yield totals
-
-
-def _runs(cells: pl.DataFrame, keys: Sequence[str]) -> list[pl.DataFrame]:
-    """Cut sorted cells after each segment in which a run's length is reached."""
-    if not keys or cells.height <= _CELLS_PER_RUN:
-        return [cells]
-    is_first = pl.any_horizontal(changes_in(keys))
-    starts = collect(cells.lazy().select(is_first)).to_series().arg_true()
-    cuts = starts.filter((starts // _CELLS_PER_RUN).is_first_distinct())
-    return [cells[start:end] for start, end in pairwise(sorted({0, *cuts, cells.height}))]
+    means = {name: pl.col(name).sum() for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)}
+    table = table.with_columns(t.score.alias(f"score:{label}") for label, t in traces.items())
+    for label, trace in traces.items():
+        score, rows = pl.col(f"score:{label}"), trace.count.column
+        # Each group that has a score counts with its mean row weight.
+        weight = pl.when(score.is_not_null()).then(trace.weight.column / rows)
+        means[f"total:{label}"], means[f"weight:{label}"] = (score * weight).sum(), weight.sum()
+        means[f"rows:{label}"] = pl.when(score.is_not_null()).then(rows).sum()
+    table = segments.sorted(table.group_by(*segments.columns, PRED).agg(**means), [PRED])
+    return table, {
+        label: (null_if(weight == 0, pl.col(f"total:{label}") / weight), pl.col(f"rows:{label}"))
+        for label in traces
+        for weight in [pl.col(f"weight:{label}")]
+    }

@@ -1,7 +1,7 @@
 """What users hand over: data of any kind, files, column arguments and histories."""
 
 from polars_nmae.inputs.alignment import align
-from polars_nmae.inputs.columns import Columns, Resolver, as_list, literal_column
+from polars_nmae.inputs.columns import Columns, Resolver, as_list
 from polars_nmae.inputs.files import (
     PARQUET_SUFFIXES,
     PathLike,
@@ -10,6 +10,7 @@ from polars_nmae.inputs.files import (
     find_sources,
 )
 from polars_nmae.inputs.frames import (
+    SMALL_ROWS,
     Data,
     Scan,
     collect,
@@ -29,6 +30,7 @@ __all__ = [
     "PARQUET_SUFFIXES",
     "SCALES",
     "SCORED_TIME",
+    "SMALL_ROWS",
     "SUM",
     "Columns",
     "Data",
@@ -46,7 +48,6 @@ __all__ = [
     "duration_text",
     "find_sources",
     "is_url",
-    "literal_column",
     "open_data",
     "open_parquet",
     "reaching",

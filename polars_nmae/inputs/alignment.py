@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 import polars as pl
 
-from polars_nmae.core.columns import require_numeric
+from polars_nmae.core.columns import literal_column, quantile_name, require_numeric
 from polars_nmae.core.errors import fail_if, listed, require, require_choice, require_distinct
-from polars_nmae.core.quantile_columns import quantile_name
-from polars_nmae.inputs.columns import Columns, Resolver, literal_column
+from polars_nmae.inputs.columns import Columns, Resolver
 from polars_nmae.inputs.frames import collect, common_dtype, reusable
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.stores import StorageOptions

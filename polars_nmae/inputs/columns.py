@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polars_nmae.core.columns import Input, to_expr
+from polars_nmae.core.columns import Input, literal_column, to_expr
 from polars_nmae.core.errors import is_number, require_distinct, unknown
 from polars_nmae.inputs.frames import Data, Scan
 
@@ -25,12 +25,6 @@ def as_list(columns: Columns | Input | None) -> list[Input]:
     if is_values or sum(map(is_number, items := list(columns))) > 1:
         raise TypeError("pass the names of columns as text, not their values or numbers")
     return [*items]
-
-
-def literal_column(name: str) -> pl.Expr:
-    """The column of just that name. Polars reads "*" and "^y$" as patterns."""
-    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
 
 
 class Resolver:

@@ -8,7 +8,7 @@ import polars as pl
 from polars_nmae.core.errors import plain_errors
 
 # Up to here, starting the streaming engine takes longer than it saves.
-_SMALL_ROWS = 150_000
+SMALL_ROWS = 150_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Data:
 
 def collect(query: pl.LazyFrame, height: int | None = None) -> pl.DataFrame:
     """`height` is that of the rows which the query reads."""
-    is_small = height is not None and height <= _SMALL_ROWS
+    is_small = height is not None and height <= SMALL_ROWS
     with plain_errors():
         return query.collect(engine="in-memory" if is_small else "auto")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.core.values import is_array, is_instance, to_series
+from polars_nmae.core.arrays import is_array, is_instance, to_series
 from polars_nmae.inputs import arrow
 from polars_nmae.inputs.frames import Data, Scan
 from polars_nmae.inputs.parquet import open_parquet

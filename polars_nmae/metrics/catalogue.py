@@ -1,13 +1,16 @@
-"""Finding a built-in metric by its name."""
+"""Finding metrics by their names, and the `metrics` argument of a table."""
 
-from collections.abc import Mapping
-from dataclasses import MISSING, fields
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING, fields, replace
+from typing import Any, TypeAlias
 
 from polars_nmae import metrics
-from polars_nmae.core.errors import listed, unknown
+from polars_nmae.core.errors import listed, require, require_distinct, unknown
 from polars_nmae.core.metric import Metric
 
+Metrics: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
+
+DEFAULT_METRICS = ("mae", "nmae", "rmse", "bias")
 METRICS: dict[str, type[Metric]] = {
     cls.name: cls
     for cls in vars(metrics).values()
@@ -36,3 +39,30 @@ def to_metric(metric: str | Metric) -> Metric:
     if not isinstance(metric, Metric):
         raise TypeError(f"a metric must be a name or an object such as pn.NMAE(), not {metric!r}")
     return metric
+
+
+def labelled_metrics(
+    metrics: Metrics | None, stored: Mapping[str, Metric] | None = None
+) -> dict[str, Metric]:
+    """The metrics by label. Those `stored` in a summary are the default, and go by their labels."""
+    known = stored or {}
+
+    def labelled(metric: str | Metric) -> tuple[str, Metric]:
+        if isinstance(metric, str) and metric in known:
+            return metric, known[metric]
+        wanted = to_metric(metric)
+        # A stored metric names the quantile columns that its rows had, which `wanted` leaves unset.
+        unset = {name: None for name, value in wanted.options().items() if value is None}
+        alike = (m for m in known.values() if type(m) is type(wanted) and m.label == wanted.label)
+        return wanted.label, next((m for m in alike if replace(m, **unset) == wanted), wanted)
+
+    if isinstance(metrics, Mapping):
+        pairs = [(label, labelled(metric)[1]) for label, metric in metrics.items()]
+    else:
+        chosen = (list(known) or DEFAULT_METRICS) if metrics is None else metrics
+        items = chosen if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+        pairs = [labelled(metric) for metric in items]
+    require(bool(pairs), "metrics", metrics, "at least one metric")
+    advice = "pass a dict to name them, as in metrics={'first': ..., 'second': ...}"
+    require_distinct("metrics", (label for label, _ in pairs), advice)
+    return dict(pairs)

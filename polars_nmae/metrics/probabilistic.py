@@ -7,11 +7,10 @@ from typing import Self
 
 import polars as pl
 
-from polars_nmae.core.algebra import folded
-from polars_nmae.core.columns import OR_POINT, Input
+from polars_nmae.core.algebra import tree_reduce
+from polars_nmae.core.columns import OR_POINT, Input, quantile_template
 from polars_nmae.core.errors import listed, require, require_fraction
 from polars_nmae.core.metric import Metric, column, describe
-from polars_nmae.core.quantile_columns import quantile_template
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import normalize
@@ -217,7 +216,7 @@ class CRPS(ErrorLoss):
             )
         pairs = zip(self.inputs(), self.quantiles, strict=True)
         losses = [_pinball(rows[role] - rows.actual, quantile) for role, quantile in pairs]
-        return "crps", folded(operator.add, losses) * (2 / len(losses))
+        return "crps", tree_reduce(operator.add, losses) * (2 / len(losses))
 
 
 class ScaledCRPS(CRPS):

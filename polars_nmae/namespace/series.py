@@ -5,9 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.core.arrays import score_arrays
-from polars_nmae.core.metric import Metric
-from polars_nmae.core.values import is_array
+from polars_nmae.core.arrays import is_array
+from polars_nmae.core.metric import Metric, score_arrays
 from polars_nmae.metrics.catalogue import to_metric
 from polars_nmae.namespace.methods import Methods
 

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_nmae.engine import PRED
+from polars_nmae.engine.segments import PRED
 from polars_nmae.plot import parts
 from polars_nmae.plot.tables import Keys, Level, Table
 

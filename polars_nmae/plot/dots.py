@@ -7,7 +7,7 @@ import altair as alt
 import polars as pl
 
 from polars_nmae.core.errors import require_count
-from polars_nmae.engine import PRED
+from polars_nmae.engine.segments import PRED
 from polars_nmae.plot import parts
 from polars_nmae.plot.axes import is_ordered
 from polars_nmae.plot.labels import segment_names, shortened

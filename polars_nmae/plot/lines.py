@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from polars_nmae.core.errors import listed, require
-from polars_nmae.engine import PRED, key_column
+from polars_nmae.engine.segments import PRED, key_column
 from polars_nmae.plot import parts
 from polars_nmae.plot.axes import is_ordered, positions, stretch_number
 from polars_nmae.plot.labels import counted, segment_names, shortened, texts

@@ -11,7 +11,7 @@ import altair as alt
 import polars as pl
 
 from polars_nmae.core.errors import require
-from polars_nmae.engine import PRED
+from polars_nmae.engine.segments import PRED
 from polars_nmae.plot.labels import inert, number, shortened
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, on light and on dark.

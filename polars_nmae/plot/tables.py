@@ -7,7 +7,7 @@ from typing import TypeAlias
 import polars as pl
 
 from polars_nmae.core.errors import listed, require, require_count, unknown
-from polars_nmae.engine import GROUPING, PRED, key_column, level_label
+from polars_nmae.engine.segments import GROUPING, PRED, key_column, level_label
 from polars_nmae.metrics.catalogue import METRICS
 
 Table: TypeAlias = pl.DataFrame | pl.LazyFrame

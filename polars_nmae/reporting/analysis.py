@@ -6,10 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses import comparison_table, ranking_table
+from polars_nmae.analyses.comparison import comparison_table
+from polars_nmae.analyses.ranking import ranking_table
+from polars_nmae.core.columns import literal_column
 from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.core.rows import Rows
-from polars_nmae.engine import Bound, key_column, users_name
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.rows import RowSource
+from polars_nmae.engine.segments import ALL_ROWS, PRED, key_column, users_name
 from polars_nmae.metrics.normalizers import Normalized
 from polars_nmae.plot.axes import is_ordered
 from polars_nmae.reporting.bins import bins_of
@@ -106,14 +110,15 @@ def divided_by_the_mean(bound: Bound) -> list[str]:
     return [label for label, m in normalized if not m.inputs() and m.normalizer == "mean"]
 
 
-def analyse(bound: Bound, confidence: float) -> Analysis:
+def analyse(bound: Bound) -> Analysis:
     time, bound = bound.units.time, bound.in_memory().with_units(for_tests=False)
-    keys, collect = bound.segments.keys, bound.source.collect
-    if not (rows := bound.source.count()):
+    keys, collect = bound.segments.keys, bound.collect
+    confidence = bound.confidence
+    if not (rows := _row_count(bound)):
         raise ValueError("there are no rows to report on")
     lead = next(label for label, metric in bound.metrics.items() if isinstance(metric, LossMetric))
-    leading = replace(bound.scoring({lead: bound.metrics[lead]}), baseline=None)
-    ranking = collect(ranking_table(replace(leading.by([]), baseline=bound.baseline), confidence))
+    leading = replace(bound, metrics={lead: bound.metrics[lead]}, baseline=None)
+    ranking = collect(ranking_table(replace(leading.by([]), baseline=bound.baseline)))
     models = ranking["pred"].to_list()
     charted = leading.only(models[:MODELS_CHARTED])
 
@@ -121,17 +126,17 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
     def against(name: str | None) -> pl.DataFrame | None:
         if name is None or len(models) < 2:
             return None
-        return collect(comparison_table(replace(leading.by([]), baseline=name), confidence))
+        return collect(comparison_table(replace(leading.by([]), baseline=name)))
 
     against_baseline = None
     if bound.baseline is not None and len(models) > 1:
         pair = [next(name for name in models if name != bound.baseline), bound.baseline]
         paired = replace(leading.only(pair), baseline=bound.baseline)
-        against_baseline = search(paired, time, confidence)
+        against_baseline = search(paired, time)
 
     sets = list(dict.fromkeys([(), *((key,) for key in keys), tuple(keys[:2]), tuple(keys)]))
     net = {NET: _Net()} if divided_by_the_mean(bound) else {}
-    levels = levels_of(bound.scoring({**bound.metrics, **net}), sets)
+    levels = levels_of(replace(bound, metrics={**bound.metrics, **net}), sets)
     levels = with_intervals(levels, leading, rows, confidence)
     bins, chart_levels = _for_charts(levels, charted, rows, confidence)
     values = {key: levels[key,].height // len(models) for key in keys}
@@ -142,7 +147,7 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
     ]
     totals = table_of(bound.by([]), confidence)
     has_points = any(metric.needs_point for metric in bound.metrics.values())
-    has_shapes = has_points and bound.source.has_rows
+    has_shapes = has_points and bound.has_rows
     return Analysis(
         bound=bound,
         rows=rows,
@@ -156,14 +161,24 @@ def analyse(bound: Bound, confidence: float) -> Analysis:
         unscored=unscored(bound, totals, rows),
         comparison=against(models[0]),
         baseline_comparison=against(bound.baseline),
-        timeline=timeline(charted, time, splitting, confidence, with_bias=has_points)
-        if time
-        else None,
-        shapes=shapes(charted.source.as_rows("a distribution")) if has_shapes else None,
+        timeline=timeline(charted, time, splitting, with_bias=has_points) if time else None,
+        shapes=shapes(charted.rows("a distribution")) if has_shapes else None,
         quantiles=quantile_calibration(bound.only(charted.preds)),
-        failures=search(leading.only(models[:1]), time, confidence),
+        failures=search(leading.only(models[:1]), time),
         against_baseline=against_baseline,
     )
+
+
+def _row_count(bound: Bound) -> int:
+    """All rows, whether they can be scored or not."""
+    source = bound.source
+    if isinstance(source, RowSource):
+        return int(bound.collect(source.frame.select(pl.len())).item())
+    # A model may be absent for some keys, so each counts by the model that has most.
+    keys = [literal_column(key) for key in source.keys]
+    each = source.frame.group_by(*keys, PRED).agg(pl.sum(ALL_ROWS))
+    most = each.group_by(keys or pl.lit(0)).agg(pl.max(ALL_ROWS))
+    return int(bound.collect(most)[ALL_ROWS].sum())
 
 
 def _for_charts(
@@ -173,7 +188,9 @@ def _for_charts(
     for key in keys:
         values, column = levels[key,][key], key_column(key)
         if is_ordered(values.dtype) and (bins := bins_of(values, _MOST_KEY_BINS)).width:
-            bound = bound.with_columns(bins.start(pl.col(column)).alias(column))
+            bound = bound.on(
+                bound.source.frame.with_columns(bins.start(pl.col(column)).alias(column))
+            )
             widths[key] = bins.width
     found = {level: table for level, table in levels.items() if 0 < len(level) <= 2}
     if binned := [level for level in found if widths.keys() & set(level)]:

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_nmae.core.columns import Input
-from polars_nmae.core.errors import require_fraction
 from polars_nmae.core.metric import LossMetric
-from polars_nmae.engine import Metrics, Stored, bind, labelled_metrics
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.stored import Stored
 from polars_nmae.extras import needs_extra
 from polars_nmae.inputs import Columns, History, PathLike, StorageOptions, atomic_write
 from polars_nmae.metrics import MAE
+from polars_nmae.metrics.catalogue import Metrics, labelled_metrics
 
 if TYPE_CHECKING:
     import altair as alt
@@ -155,32 +157,27 @@ def report(
     >>> report.best, "new is best" in report.to_html()
     ('new', True)
     """
+    return report_of(data, actual, pred, metrics, Options.among(locals()), title)
+
+
+def report_of(
+    data: Any,
+    actual: str | pl.Expr | None,
+    pred: Columns | None,
+    metrics: Metrics | None,
+    options: Options,
+    title: str | None,
+) -> Report:
+    """`report` with its options gathered."""
     with needs_extra("report"):
         from polars_nmae.reporting.analysis import analyse
         from polars_nmae.reporting.figures import figures
         from polars_nmae.reporting.page import render
 
-    require_fraction("ci", ci)
     labelled = labelled_metrics(metrics, data.metrics if isinstance(data, Stored) else None)
     if not any(isinstance(metric, LossMetric) for metric in labelled.values()):
         labelled = {"mae": MAE(), **labelled}
-    bound = bind(
-        data,
-        actual,
-        pred,
-        labelled,
-        by=by,
-        baseline=baseline,
-        weight=weight,
-        sum_to=sum_to,
-        average_over=average_over,
-        history=history,
-        cluster=cluster,
-        time=time,
-        storage_options=storage_options,
-        takes_only_date=True,
-    )
-    analysis = analyse(bound, ci)
+    analysis = analyse(bind(data, actual, pred, labelled, options, takes_only_date=True))
     charts = figures(analysis)
     by_heading = {f.heading: f.chart for section in charts.values() for f in section}
     return Report(analysis, by_heading, render(analysis, charts, title))

@@ -6,8 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses import comparison_table, worst_table
-from polars_nmae.engine import GROUPING, Bound, users_name
+from polars_nmae.analyses.comparison import comparison_table
+from polars_nmae.analyses.worst.analysis import worst_table
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.segments import GROUPING, users_name
 from polars_nmae.plot.labels import texts
 
 _MOST_LISTED = 10
@@ -27,29 +29,29 @@ class Failures:
         return self.table.filter(pl.col("p_adjusted") < alpha).head(_MOST_LISTED).to_dicts()
 
 
-def search(bound: Bound, time: str | None, confidence: float) -> Failures:
+def search(bound: Bound, time: str | None) -> Failures:
     """For the first prediction, over the keys and the column `time`."""
     model, columns = bound.preds[0], (*bound.segments.finest, time)
     over = {users_name(column): column for column in columns if column}
-    is_searchable = bound.source.has_rows and not (bound.sum_to or bound.average_over)
+    is_searchable = bound.has_rows and not (bound.sum_to or bound.average_over)
     if not is_searchable and bound.baseline is not None and bound.segments.keys:
-        return Failures(model, _worse_by_one_key(bound, bound.segments.keys, confidence))
+        return Failures(model, _worse_by_one_key(bound, bound.segments.keys))
     if not over:
         return Failures(model, why_not="No keys were given to search.")
     if not is_searchable:
-        kind = "sums or averages" if bound.source.has_rows else "a summary"
+        kind = "sums or averages" if bound.has_rows else "a summary"
         return Failures(
             model, why_not=f"The search needs single rows, and these scores are of {kind}."
         )
     try:
-        return Failures(model, worst_table(bound, list(over.values())).collect())
+        return Failures(model, bound.collect(worst_table(bound, list(over.values()))))
     except (ValueError, TypeError) as reason:
         return Failures(model, why_not=f"No search was possible: {reason}.")
 
 
-def _worse_by_one_key(bound: Bound, keys: Sequence[str], confidence: float) -> pl.DataFrame:
+def _worse_by_one_key(bound: Bound, keys: Sequence[str]) -> pl.DataFrame:
     """Without single rows, each value of each key is tested."""
-    tests = bound.source.collect(comparison_table(bound.by(keys, keys), confidence))
+    tests = bound.collect(comparison_table(bound.by(keys, keys)))
     in_words = pl.coalesce(
         pl.when(pl.col(GROUPING) == key).then(pl.lit(f"{key} = ") + texts(tests[key]))
         for key in keys

@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.core.scoring import NET_SHARE
-from polars_nmae.engine import GROUPING
+from polars_nmae.core.trace import NET_SHARE
+from polars_nmae.engine.segments import GROUPING
 from polars_nmae.plot.labels import counted, number, percent, texts
 from polars_nmae.reporting.analysis import NET, Analysis, by_model, divided_by_the_mean
 from polars_nmae.reporting.failures import Failures
@@ -58,7 +58,7 @@ def not_scored(analysis: Analysis) -> Answer:
     best = analysis.unscored[analysis.best]
     name, most = max(analysis.unscored.items(), key=lambda entry: entry[1].total)
     if not most.total:
-        is_checked = analysis.bound.source.has_rows or analysis.ranking["score"].is_finite().all()
+        is_checked = analysis.bound.has_rows or analysis.ranking["score"].is_finite().all()
         if not is_checked:
             return Answer("Not known", "No value is missing, but a summary does not count NaN.")
         return Answer("None", "Every row has an actual and every prediction.")

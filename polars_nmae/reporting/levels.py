@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import polars as pl
 
-from polars_nmae.analyses import evaluation_table
-from polars_nmae.engine import GROUPING, Bound, level_label
+from polars_nmae.analyses.evaluation import evaluation_table
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.segments import GROUPING, level_label
 from polars_nmae.reporting.bins import count_distinct
 
 Levels: TypeAlias = dict[tuple[str, ...], pl.DataFrame]
@@ -18,7 +20,11 @@ MOST_CELLS = 1_500_000
 
 
 def table_of(bound: Bound, confidence: float | None = None) -> pl.DataFrame:
-    return bound.source.collect(evaluation_table(bound, confidence))
+    return bound.collect(evaluation_table(replace(bound, ci=confidence)))
+
+
+def column_of(bound: Bound, name: str) -> pl.Series:
+    return bound.collect(bound.source.frame.select(name)).to_series()
 
 
 def levels_of(bound: Bound, levels: Sequence[Sequence[str]], ci: float | None = None) -> Levels:
@@ -37,7 +43,7 @@ def _without(table: pl.DataFrame, names: set[str]) -> pl.DataFrame:
 def with_intervals(levels: Levels, bound: Bound, rows: int, confidence: float) -> Levels:
     """With the ends of the interval of the only metric of `bound`, where the cells are few."""
     [lead] = bound.metrics
-    units = math.prod(count_distinct(bound.source.column(name)) for name in bound.units.columns)
+    units = math.prod(count_distinct(column_of(bound, name)) for name in bound.units.columns)
     found: Levels = {}
     for keys in sorted(levels, key=len, reverse=True):
         cells = min(levels[keys].height * units, rows * len(bound.preds))

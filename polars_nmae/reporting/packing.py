@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_nmae.engine import PRED, key_column
+from polars_nmae.engine.segments import PRED, key_column
 from polars_nmae.plot.labels import texts
 from polars_nmae.plot.tables import Level, turn
 from polars_nmae.reporting.analysis import Analysis

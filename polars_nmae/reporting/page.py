@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from polars_nmae.core.metric import Metric
-from polars_nmae.engine import users_name
+from polars_nmae.engine.segments import users_name
 from polars_nmae.metrics.normalizers import Normalized
 from polars_nmae.plot import labels
 from polars_nmae.plot.parts import COLOURS

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_nmae.analyses import evaluate, spread_sample
-from polars_nmae.core.quantile_columns import quantile_name
-from polars_nmae.core.scoring import inputs_suffix
-from polars_nmae.engine import Bound, RowSource
+from polars_nmae.analyses.evaluation import evaluate
+from polars_nmae.analyses.worst.bins import spread_sample
+from polars_nmae.core.columns import quantile_name
+from polars_nmae.core.trace import inputs_suffix
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.rows import RowSource
+from polars_nmae.inputs import collect
 from polars_nmae.metrics import CRPS, Below
 from polars_nmae.reporting.bins import round_step
 
@@ -37,7 +40,7 @@ def shapes(source: RowSource) -> Shapes | None:
     inputs = [source.complete_rows(name).inputs for name in source.preds]
     weight = inputs[0].get("weight", pl.lit(1.0))
     preds = {str(index): roles["pred"] for index, roles in enumerate(inputs)}
-    rows = source.collect(source.rows.select(actual=inputs[0]["actual"], weight=weight, **preds))
+    rows = collect(source.frame.select(actual=inputs[0]["actual"], weight=weight, **preds))
     if is_sample := rows.height > SAMPLE_ROWS:
         rows = rows.sample(SAMPLE_ROWS, seed=0, with_replacement=True)
     each = {
@@ -68,17 +71,17 @@ def shapes(source: RowSource) -> Shapes | None:
 def quantile_calibration(bound: Bound) -> pl.DataFrame | None:
     """The share of actuals under each quantile that a CRPS among the metrics uses."""
     metric = next((m for m in bound.metrics.values() if isinstance(m, CRPS)), None)
-    if metric is None or metric.quantiles is None or not bound.source.has_rows:
+    if metric is None or metric.quantiles is None or not bound.has_rows:
         return None
-    source, columns = bound.source.as_rows("a calibration plot"), {}
+    source, columns = bound.rows("a calibration plot"), {}
     numbers = {str(index): name for index, name in enumerate(source.preds)}
     for number, name in numbers.items():
         inputs = source.complete_rows(name, inputs_suffix(metric)).inputs
         for level, role in zip(metric.quantiles, metric.inputs(), strict=True):
             columns[quantile_name(number, level)] = inputs[role]
-    rows = source.rows.select(actual=inputs["actual"], weight=inputs.get("weight", 1), **columns)
+    rows = source.frame.select(actual=inputs["actual"], weight=inputs.get("weight", 1), **columns)
     below = [Below(quantile=level) for level in metric.quantiles]
-    table = evaluate(source.collect(rows), "actual", list(numbers), below, weight="weight")
+    table = evaluate(bound.collect(rows), "actual", list(numbers), below, weight="weight")
     return table.with_columns(pl.col("pred").replace(numbers))
 
 

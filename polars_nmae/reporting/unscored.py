@@ -6,7 +6,10 @@ import polars as pl
 
 from polars_nmae.core.columns import is_template
 from polars_nmae.core.metric import Metric, describe
-from polars_nmae.engine import NO_ACTUAL, Bound, RowSource
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.rows import RowSource
+from polars_nmae.engine.segments import NO_ACTUAL
+from polars_nmae.inputs import collect
 
 NAN, INFINITY, NO_WEIGHT = "NaN", "∞", "no or zero weight"
 _LACKING = {"scale": "no scale", "baseline": "no baseline"}
@@ -26,13 +29,13 @@ def unscored(bound: Bound, totals: pl.DataFrame, rows: int) -> dict[str, Unscore
     for row in totals.iter_rows(named=True):
         in_rows = _in_rows(source, row["pred"], flawed) if isinstance(source, RowSource) else {}
         no_prediction = row["n_missing"] - row[NO_ACTUAL] - in_rows.get(NO_WEIGHT, 0)
-        is_mixed = bound.weight is not None and not source.has_rows
+        is_mixed = bound.weight is not None and not bound.has_rows
         causes = {
             "no actual": row[NO_ACTUAL],
             "no prediction" + " or weight" * is_mixed: no_prediction,
             **dict.fromkeys([NO_WEIGHT, NAN, INFINITY], 0) | in_rows,
         }
-        if not source.has_rows:
+        if not bound.has_rows:
             causes["no entry in the summary"] = rows - row["n"] - row["n_missing"]
         further = {
             f"{_cause(bound, metric)}, for {label}": max(row["n"] - row[f"{label}_n"], 0)
@@ -55,12 +58,14 @@ def _cause(bound: Bound, metric: Metric) -> str:
 
 def _inputs(source: RowSource, pred: str) -> set[str]:
     inputs = source.models[pred].inputs.values()
-    return {column for roles in inputs for column in roles.values()} & set(source.schema)
+    return {column for roles in inputs for column in roles.values()} & set(
+        source.frame.collect_schema()
+    )
 
 
 def _flawed_columns(source: RowSource) -> set[str]:
     columns = set().union(*(_inputs(source, pred) for pred in source.preds))
-    sums = source.collect(source.rows.select(pl.col(columns).sum().is_finite()))
+    sums = collect(source.frame.select(pl.col(columns).sum().is_finite()))
     return {column.name for column in sums if not column.item()}
 
 
@@ -75,4 +80,4 @@ def _in_rows(source: RowSource, pred: str, flawed: set[str]) -> dict[str, int]:
         tests[NAN] = is_complete & has_nan
         tests[INFINITY] = is_complete & ~has_nan & pl.any_horizontal(pl.col(own).is_infinite())
     counts = {cause: test.sum() for cause, test in tests.items()}
-    return source.collect(source.rows.select(**counts)).row(0, named=True) if counts else {}
+    return collect(source.frame.select(**counts)).row(0, named=True) if counts else {}

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_nmae.engine import BATCH, PRED
+from polars_nmae.engine.segments import PRED
+from polars_nmae.engine.stored import BATCH
 from polars_nmae.inputs import common_dtype
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,10 +12,12 @@ from pathlib import Path
 
 import polars as pl
 
+from polars_nmae.core.columns import literal_column
 from polars_nmae.core.errors import listed
 from polars_nmae.core.metric import Metric
-from polars_nmae.engine import BATCH, PRED
-from polars_nmae.inputs import Paths, StorageOptions, find_sources, is_url, literal_column, reaching
+from polars_nmae.engine.segments import PRED
+from polars_nmae.engine.stored import BATCH
+from polars_nmae.inputs import Paths, StorageOptions, find_sources, is_url, reaching
 from polars_nmae.summaries.definition import BATCHES_KEY, METADATA_KEY, Definition, require_alike
 from polars_nmae.summaries.summary import Summary, stacked, stored_statistics
 
@@ -72,7 +74,7 @@ def read_summary(
 
     with _naming(names[0]):
         built = definition.build_metrics(metrics)
-    statistics = stored_statistics(definition.weight is not None, built)
+    statistics = stored_statistics(definition.weight is not None, built.values())
     columns = [*definition.keys, PRED, *statistics, BATCH]
     # Older files have the signed errors only if one of their metrics needs them.
     optional = pl.selectors.by_name({"sum_error"} - set(columns), require_all=False)
@@ -116,7 +118,7 @@ def _content(name: str, options: StorageOptions | None) -> bytes:
 
 
 def _migrated(
-    content: bytes, definition: Definition, statistics: Mapping[str, object]
+    content: bytes, definition: Definition, statistics: Iterable[str]
 ) -> tuple[pl.DataFrame, Definition]:
     cells = pl.read_parquet(content)
     if BATCH in cells.columns:

@@ -4,31 +4,22 @@ import json
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses import evaluate
-from polars_nmae.core.columns import Input, to_expr
+from polars_nmae.analyses.evaluation import evaluate
+from polars_nmae.core.columns import Input, literal_column, to_expr
 from polars_nmae.core.errors import require_distinct, unknown
 from polars_nmae.core.metric import Metric
-from polars_nmae.core.scoring import Score
-from polars_nmae.core.statistics import Statistic
-from polars_nmae.engine import (
-    BATCH,
-    PRED,
-    CellSource,
-    Metrics,
-    Needs,
-    Segments,
-    Stored,
-    Subtotals,
-    bind,
-    key_column,
-    needs,
-    require_row_count_free,
-)
+from polars_nmae.core.scoring import by_name
+from polars_nmae.core.trace import Inputs, trace_of
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.rows import row_counts
+from polars_nmae.engine.segments import PRED, Segments, Subtotals, key_column
+from polars_nmae.engine.stored import BATCH, Stored, StoredSource, refuse_if_rows_matter
+from polars_nmae.engine.tables import statistics_of
 from polars_nmae.inputs import (
     Columns,
     History,
@@ -36,10 +27,10 @@ from polars_nmae.inputs import (
     StorageOptions,
     atomic_write,
     is_url,
-    literal_column,
     write_object,
 )
 from polars_nmae.metrics import Bias
+from polars_nmae.metrics.catalogue import Metrics
 from polars_nmae.summaries.definition import (
     BATCHES_KEY,
     METADATA_KEY,
@@ -51,13 +42,9 @@ from polars_nmae.summaries.definition import (
 from polars_nmae.summaries.merging import stacked_cells
 
 
-def _needs(metrics: Mapping[str, Metric]) -> Needs:
-    return partial(needs, [Score(label, metric) for label, metric in metrics.items()])
-
-
-def _with_bias(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+def _with_bias(metrics: Mapping[str, Metric]) -> list[Metric]:
     """Intervals over time need the signed errors, to tell how long errors persist."""
-    return {**metrics, "": Bias()}
+    return [*metrics.values(), Bias()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,7 +108,7 @@ class Summary(Stored):
         names = [name for p in predicates for name in to_expr(p, "a filter").meta.root_names()]
         for name in {*names, *constraints} - set(known):
             raise ValueError(f"a summary is filtered on its keys: {unknown('key', name, known)}")
-        require_row_count_free(self._cells.select(map(literal_column, known)), predicates)
+        refuse_if_rows_matter(self._cells.select(map(literal_column, known)), predicates)
         return replace(self, _cells=self._cells.filter(*predicates, **constraints))
 
     def evaluate(
@@ -197,18 +184,28 @@ class Summary(Stored):
         with atomic_write(path) as stream:
             self._cells.write_parquet(stream, metadata=metadata)
 
-    def _source(self) -> CellSource:
-        cells = self._cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(self.preds)))
-        stored = [name for name in self._cells.columns if name not in (*self.keys, PRED, BATCH)]
-        return CellSource(cells, self.weight is not None, stored, self._definition.common_rows)
+    def _source(self) -> StoredSource:
+        preds, keys = self.preds, self.keys
+        return StoredSource(
+            self._cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(preds))),
+            preds,
+            keys,
+            stored=frozenset(self._cells.columns) - {*keys, PRED, BATCH},
+            weighted=self.weight is not None,
+            common_rows=self._definition.common_rows,
+            height=self._cells.height,
+        )
 
 
 def _new_batch(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(pl.lit(secrets.randbits(63), pl.Int64).alias(BATCH))
 
 
-def stored_statistics(weighted: bool, metrics: Mapping[str, Metric]) -> dict[str, Statistic]:
-    return CellSource(pl.LazyFrame(), weighted).needed(_needs(metrics))
+def stored_statistics(weighted: bool, metrics: Iterable[Metric]) -> list[str]:
+    """The names of the columns that these metrics need."""
+    counts = row_counts(Inputs.placeholders(None, weighted=weighted).complete_rows())
+    traces = (trace_of(m, Inputs.placeholders(m, weighted=weighted)) for m in metrics)
+    return list(by_name([*counts, *(s for trace in traces for s in trace.statistics.values())]))
 
 
 def summarize(
@@ -245,32 +242,17 @@ def summarize(
     >>> pn.merge([monday, tuesday]).evaluate().select("n", "nmae").row(0)
     (2, 0.1)
     """
-    bound = bind(
-        data,
-        actual,
-        pred,
-        metrics,
-        by=by,
-        weight=weight,
-        common_rows=common_rows,
-        history=history,
-        storage_options=storage_options,
-        needs_units=False,
-    )
-    source, labelled, keys = (
-        bound.source.as_rows("summarize"),
-        dict(bound.metrics),
-        bound.segments.keys,
-    )
+    bound = bind(data, actual, pred, metrics, Options.among(locals()))
+    source, labelled, keys = bound.rows("summarize"), dict(bound.metrics), bound.segments.keys
     described = {label: describe_metric(metric) for label, metric in labelled.items()}
     if refused := [label for label, m in labelled.items() if not source.trace(m).mergeable]:
         raise ValueError(
             f"{', '.join(refused)} cannot go into a summary, because quantiles and ranks need "
             "all rows at once; use pn.evaluate on the rows, or count errors under a limit with pn.Within"
         )
-    statistics = stored_statistics(weight is not None, _with_bias(labelled))
+    wanted = [statistics_of(source, name, _with_bias(labelled)) for name in bound.preds]
     advice = "rename the key with .alias()"
-    require_distinct("columns of the summary", [*keys, PRED, BATCH, *statistics], advice)
+    require_distinct("columns of the summary", [*keys, PRED, BATCH, *wanted[0]], advice)
     definition = Definition(
         actual=bound.actual,
         keys=keys,
@@ -282,12 +264,12 @@ def summarize(
         computed=computed_inputs(actual=actual, weight=weight),
         polars_version=pl.__version__,
     )
-    cells = source.statistics(_needs(_with_bias(labelled)), bound.segments).select(
+    cells = source.statistics(wanted, bound.segments).select(
         *(pl.col(key_column(key)).alias(key) for key in keys),
         pl.col(PRED).cast(pl.String),
-        *statistics,
+        *wanted[0],
     )
-    return Summary(_new_batch(source.collect(cells)), definition, labelled)
+    return Summary(_new_batch(bound.collect(cells)), definition, labelled)
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
@@ -326,7 +308,7 @@ def stacked(summaries: Mapping[str, Summary]) -> Summary:
 def as_one_batch(parts: Mapping[str, Summary]) -> Summary:
     """The parts of one job, added up so that the result is no larger than one of them."""
     whole = stacked(parts)
-    merged = whole._source().statistics(
-        _needs(_with_bias(whole._metrics)), Segments(tuple(whole.keys))
-    )
+    source = whole._source()
+    wanted = statistics_of(source, "", _with_bias(whole._metrics))
+    merged = source.statistics([wanted], Segments(tuple(whole.keys)))
     return replace(whole, _cells=_new_batch(merged.cast({PRED: pl.String}).collect()))

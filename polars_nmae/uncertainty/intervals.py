@@ -1,42 +1,85 @@
-"""From a score and its standard error to the ends of an interval."""
+"""From a score and its standard error to the ends of a confidence interval."""
 
 import math
+from typing import TypeAlias
 
-import polars as pl
+import numpy as np
+from scipy.special import stdtrit
 
-Ends = tuple[pl.Expr, pl.Expr]
+from polars_nmae.uncertainty.layout import Floats, Mask
+from polars_nmae.uncertainty.variances import Spread
+
+Ends: TypeAlias = tuple[Floats, Floats]
 
 
-def within_range(
-    score: pl.Expr, margin: pl.Expr, bounds: tuple[float, float], unseen_share: pl.Expr
+def critical_value(confidence: float, degrees: Floats) -> Floats:
+    """The quantile of Student's t that a two-sided interval reaches."""
+    # The quantile is slow to compute, and many segments share their rounded degrees.
+    distinct, position = np.unique(degrees.round(2).ravel(), return_inverse=True)
+    return np.asarray(stdtrit(distinct, (1 + confidence) / 2))[position].reshape(degrees.shape)
+
+
+def interval(
+    score: Floats,
+    error: Floats,
+    spread: Spread,
+    confidence: float,
+    bounds: tuple[float, float],
+    *,
+    is_skewed: bool,
+    mostly_cancels: Mask,
 ) -> Ends:
-    """Lay the margin out on a scale that has no ends: log for one finite bound, logit for two."""
+    """`is_skewed` is for a mean loss, and `mostly_cancels` says that of its denominator's terms."""
+    least, most = bounds
+    critical = critical_value(confidence, spread.degrees)
+    unseen_share = 1 - ((1 - confidence) / 2) ** (1 / spread.units)
+    low, high = within_bounds(score, error * critical, bounds, unseen_share)
+    if not is_skewed:
+        return low, high
+    # Hall's interval alone is too short where the tails are heavy on both sides.
+    below, above = hall(score, error, critical, spread.skew)
+    low, high = np.fmin(low, np.maximum(below, least)), np.fmax(high, np.minimum(above, most))
+    # Fieller: a ratio has no upper bound if its denominator may be zero.
+    is_unbounded = mostly_cancels & ~(error * critical < score)
+    return np.where(is_unbounded, least, low), np.where(is_unbounded, most, high)
+
+
+def within_bounds(
+    score: Floats, margin: Floats, bounds: tuple[float, float], unseen_share: Floats
+) -> Ends:
+    """A symmetric interval on the log scale if there is one finite bound, or the logit for two.
+
+    A score at one of two bounds has no margin, as all units agree. It reaches `unseen_share` of
+    the way to the other bound: the largest share of units that may have gone unseen by chance.
+    """
     least, most = bounds
     if math.isinf(least) and math.isinf(most):
         return score - margin, score + margin
     if math.isinf(least):
-        high, low = within_range(-score, margin, (-most, math.inf), unseen_share)
+        high, low = within_bounds(-score, margin, (-most, math.inf), unseen_share)
         return -low, -high
-    above = (score - least).clip(0)
+    above = _distance(score - least, least)
     if math.isinf(most):
-        factor = pl.when(above == 0).then(1.0).otherwise((margin / above).exp())
+        factor = np.where(above == 0, 1.0, np.exp(margin / above))
         return least + above / factor, least + above * factor
-    span, below = most - least, (most - score).clip(0)
-    factor = (margin * span / (above * below)).exp()
-    # At either end all units agree and the margin is zero, yet some may have gone unseen.
-    low = pl.when(below == 0).then(1 - unseen_share).when(above == 0).then(0.0)
-    high = pl.when(above == 0).then(unseen_share).when(below == 0).then(1.0)
-    return (
-        least + span * low.otherwise(above / (above + below * factor)),
-        least + span * high.otherwise(above / (above + below / factor)),
-    )
+    span, below = most - least, _distance(most - score, most)
+    factor = np.exp(margin * span / (above * below))
+    at_bounds = [above == 0, below == 0]
+    low = np.select(at_bounds, [0.0, 1 - unseen_share], above / (above + below * factor))
+    high = np.select(at_bounds, [unseen_share, 1.0], above / (above + below / factor))
+    return least + span * low, least + span * high
 
 
-def for_skew(score: pl.Expr, error: pl.Expr, critical: pl.Expr, skew: pl.Expr) -> Ends:
-    """Hall's interval. A sample that lacks the rare large losses has a small error too."""
+def _distance(difference: Floats, bound: float) -> Floats:
+    """Zero where only rounding parts a score from its bound, as for a perfect correlation."""
+    return np.where(difference <= 1e-12 * abs(bound), 0, difference)
 
-    def end(t: pl.Expr) -> pl.Expr:
-        transformed = 3 / skew * ((1 + skew * (t - skew / 6)).cbrt() - 1)
-        return score - error * pl.when(skew.abs() > 1e-6).then(transformed).otherwise(t)
+
+def hall(score: Floats, error: Floats, critical: Floats, skew: Floats) -> Ends:
+    """Hall's interval for a skewed mean, whose standard error is small when the score is."""
+
+    def end(t: Floats) -> Floats:
+        transformed = 3 / skew * (np.cbrt(1 + skew * (t - skew / 6)) - 1)
+        return score - error * np.where(np.abs(skew) > 1e-6, transformed, t)
 
     return end(critical), end(-critical)

@@ -1,17 +1,24 @@
 """An argument that several analyses share has one name, type and default."""
 
+import dataclasses
 import inspect
+import re
+import subprocess
+import sys
 import typing
 from collections import defaultdict
 
 import pytest
 
 import polars_nmae as pn
+from polars_nmae.engine.options import Options
+from tests.support import ROOT
 
 ANALYSES = [
     pn.evaluate,
     pn.compare,
     pn.rank,
+    pn.change,
     pn.worst_segments,
     pn.summarize,
     pn.report,
@@ -41,11 +48,25 @@ def test_every_table_takes_the_options_on_rows_and_units(analysis):
     assert shared <= inspect.signature(analysis).parameters.keys()
 
 
-@pytest.mark.parametrize("analysis", [a for a in ANALYSES if typing.get_overloads(a)])
-def test_the_overloads_offer_what_the_function_takes(analysis):
-    taken = {n: p.annotation for n, p in inspect.signature(analysis).parameters.items()}
-    for overload in typing.get_overloads(analysis):
-        named = dict(inspect.signature(overload).parameters)
-        [options] = typing.get_args(named.pop("options").annotation)
-        assert named.keys() | options.__annotations__.keys() == taken.keys()
-        assert options.__annotations__.items() <= taken.items()
+def test_the_options_object_agrees_with_the_signatures():
+    """An argument whose name differed from the field's would be passed over in silence."""
+    own = {"metrics", "metric", "before", "after", "over", "max_depth", "min_rows", "top", "title"}
+    declared = {field.name for field in dataclasses.fields(Options)}
+    taken = {name for analysis in ANALYSES for name in inspect.signature(analysis).parameters}
+    assert taken - POSITIONAL - own == declared
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_the_options_and_whether_the_result_is_lazy():
+    program = """
+import polars as pl
+import polars_nmae as pn
+from polars_nmae.engine.options import Options
+from tests.support import ROOT
+lazy: pl.LazyFrame = pn.compare(pl.LazyFrame(), "y", "p", baseline="q", by="g")
+eager: pl.DataFrame = pn.evaluate(data=pl.DataFrame(), actual="y", pred="p", ci=0.9)
+pn.rank(pl.DataFrame(), "y", "p", bye="g")
+"""
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", "-c", program]
+    printed = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
+    assert re.findall(r"<string>:(\d+): error", printed) == ["6"]

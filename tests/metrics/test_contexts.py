@@ -13,8 +13,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from polars_nmae.core.scoring import Trace, placeholder_scope
 from polars_nmae.core.statistics import Count
+from polars_nmae.core.trace import Inputs, trace_of
 from tests.support import (
     ALL_METRICS,
     ENGINES,
@@ -230,7 +230,7 @@ def test_the_advice_for_times_loses_nothing(y, p, hours):
 def test_counts_do_not_wrap():
     """Over 2³² rows take minutes, so this checks that no count is taken in 32 bits."""
     for metric in MERGEABLE:
-        trace = Trace.of(metric, placeholder_scope(metric, weighted=False))
+        trace = trace_of(metric, Inputs.placeholders(metric, weighted=False))
         rows = pl.LazyFrame(schema=dict.fromkeys(trace.scope.inputs, pl.Float64))
         for statistic in [Count(trace.scope, "all"), *trace.statistics.values()]:
             nodes = [statistic.aggregate()]

@@ -47,7 +47,6 @@ def test_it_equals_the_local_result(client, folder, capsys):
     assert "100%" in capsys.readouterr().out
 
 
-@pytest.mark.skipif(pl.__version__ == "2.0.0", reason="it cannot tell that a function is row-wise")
 @pytest.mark.slow
 def test_a_worker_killed_midway_changes_nothing(client, folder):
     marker, fatal = folder / "killed", FRAME["y"][1000]

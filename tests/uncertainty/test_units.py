@@ -11,7 +11,7 @@ from scipy import stats
 
 import polars_nmae as pn
 from benchmarks.rates import persistent
-from polars_nmae.uncertainty import units
+from polars_nmae.engine import units
 from tests.support import MERGEABLE, close, each, sample
 
 RNG = np.random.default_rng(0)
@@ -185,7 +185,7 @@ def test_very_many_times_are_pooled_before_they_are_grouped(monkeypatch):
     rows = pl.DataFrame({"t": np.arange(40_000) ** 2, "y": 0, "p": persistent(RNG, 0.99, 40_000)})
     exact = half_width(rows, time="t")
     monkeypatch.setattr(units, "MOST_TIMES", 2000)
-    pooled, pooled_units = units.pooled_times(rows.lazy(), units.Units(time="t"))
+    pooled, pooled_units = units.pooled_times(rows.lazy(), units.Units(time="t"), None)
     assert pooled.collect()[pooled_units.time].n_unique() <= 2000
     assert half_width(rows, time="t") == pytest.approx(exact, rel=0.05)
     assert exact > 8 * half_width(rows, cluster=[])
@@ -200,7 +200,7 @@ def test_cutting_the_cells_into_runs_changes_nothing(options, monkeypatch):
         return pn.evaluate(frame, "y", ["p", "q"], ["nmae", "medae"], **levels, **options)
 
     whole = table()
-    monkeypatch.setattr("polars_nmae.engine.tables._CELLS_PER_RUN", 100)
+    monkeypatch.setattr("polars_nmae.engine.cells.VALUES_PER_RUN", 100)
     assert_frame_equal(table(), whole)
     assert whole["nmae_low"].null_count() == 0
 

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Unpack, overload
+from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses.options import RowOptions
-from polars_nmae.analyses.pairs import loss_metric
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require, require_count
 from polars_nmae.core.metric import Metric
-from polars_nmae.engine import Bound, bind, users_name
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound, Frame, lazy_if_data_is
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.segments import (
+    users_name,
+)
 from polars_nmae.inputs import Columns, History, StorageOptions, as_list
 
 MAX_COMBINATIONS = 1_000
@@ -20,32 +23,7 @@ MAX_TOP = 100
 _CONDITIONS_PER_COLUMN = 60
 
 
-class _Options(RowOptions, total=False):
-    metric: str | Metric
-    baseline: Input | None
-    max_depth: int
-    min_rows: int
-    top: int
-
-
-@overload
-def worst_segments(  # type: ignore[overload-overlap]
-    data: pl.LazyFrame,
-    actual: str | pl.Expr,
-    pred: str | pl.Expr,
-    *,
-    over: Columns,
-    **options: Unpack[_Options],
-) -> pl.LazyFrame: ...
-@overload
-def worst_segments(
-    data: object,
-    actual: str | pl.Expr,
-    pred: str | pl.Expr,
-    *,
-    over: Columns,
-    **options: Unpack[_Options],
-) -> pl.DataFrame: ...
+@lazy_if_data_is
 def worst_segments(
     data: Any,
     actual: str | pl.Expr,
@@ -104,33 +82,21 @@ def worst_segments(
             raise ValueError(
                 f"over takes columns, so that a segment can name them; add {column} with with_columns"
             )
-    bound = bind(
-        data,
-        actual,
-        pred,
-        {"": metric},
-        baseline=baseline,
-        by=over,
-        by_role="over",
-        weight=weight,
-        history=history,
-        cluster=cluster,
-        time=time,
-        storage_options=storage_options,
-    )
+    # Findings are judged at 5%.
+    options = Options.among({**locals(), "by": over, "ci": 0.95})
+    bound = bind(data, actual, pred, {"": metric}, options, by_role="over")
     models = [name for name in bound.preds if name != bound.baseline]
     require(len(models) == 1, "pred", models, "one prediction other than the baseline")
     require(bool(bound.segments.finest), "over", over, "at least one column")
-    return bound.result(
-        lambda b: worst_table(b, b.segments.finest, max_depth, min_rows, top).drop("in_words")
-    )
+    table = worst_table(bound, bound.segments.finest, max_depth, min_rows, top)
+    return table.drop("in_words")
 
 
 def worst_table(
     bound: Bound, over: Sequence[str], max_depth: int = 2, min_rows: int = 30, top: int = 10
-) -> pl.LazyFrame:
+) -> Frame:
     """The findings for the first prediction, with each segment also `in_words`."""
-    metric, schema = loss_metric(bound, "worst_segments"), bound.source.schema
+    metric, schema = bound.loss_metric("worst_segments"), bound.source.frame.collect_schema()
     for column in over:
         if schema[column].is_nested() or schema[column] in (pl.Binary, pl.Object):
             raise TypeError(
@@ -139,14 +105,17 @@ def worst_table(
             )
     depth = min(max_depth, len(over))
     _require_small_search(len(over), depth)
-
-    from polars_nmae.analyses.worst.excess import find_worst  # loads NumPy and SciPy
-
-    found = find_worst(bound.by([]), metric, over, depth=depth, min_rows=min_rows, top=top)
     other = "rest_score" if bound.baseline is None else "baseline_score"
     numbers = dict.fromkeys(["score", other, "excess_share", "p_adjusted", "n_units"], pl.Float64())
     columns = {"segment": pl.String(), "n": pl.Int64(), **numbers, "in_words": pl.String()}
-    return pl.LazyFrame(found, columns, orient="row")
+
+    def table() -> pl.DataFrame:
+        from polars_nmae.analyses.worst.excess import find_worst  # loads NumPy and SciPy
+
+        found = find_worst(bound.by([]), metric, over, depth=depth, min_rows=min_rows, top=top)
+        return pl.DataFrame(found, columns, orient="row")
+
+    return pl.defer(table, schema=columns) if bound.is_lazy else table()
 
 
 def _require_small_search(columns: int, depth: int) -> None:

@@ -3,16 +3,14 @@
 import math
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_nmae.analyses.worst.bins import round_edges, spread_sample
-from polars_nmae.uncertainty.dependent import Floats
-
-Mask: TypeAlias = NDArray[np.bool_]
+from polars_nmae.uncertainty.layout import Floats, Mask
 
 # Deciles, and the two tails where errors like to gather.
 _LEVELS = (0.02, *(tenth / 10 for tenth in range(1, 10)), 0.98)
@@ -83,7 +81,7 @@ def _ranges(values: pl.Series, name: str, most: int) -> Encoded:
     dtype, column = values.dtype, _quoted(name)
     subject, shown = column, name
     if isinstance(dtype, pl.Datetime) and dtype.time_zone is not None:
-        # In UTC no hour comes twice. The cast gives it too; Polars 2.0 has no timestamptz.
+        # A local hour can come twice, so the edges are in UTC, which the SQL cast gives too.
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         subject, shown = f"{column}::timestamp", f"{name} (UTC)"
     sample = spread_sample(values)

@@ -8,7 +8,7 @@ import numpy as np
 
 from polars_nmae.analyses.worst.conditions import Encoded
 from polars_nmae.analyses.worst.significance import Sample
-from polars_nmae.uncertainty.dependent import Floats, Indices
+from polars_nmae.uncertainty.layout import Floats, Indices
 
 # Columns are packed into blocks so that a pass has about this many cells, which stay in cache.
 _CELLS_PER_PASS = 50_000

@@ -12,10 +12,10 @@ from functools import reduce
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from polars_nmae.analyses.worst.conditions import Condition, Encoded, Mask
+from polars_nmae.analyses.worst.conditions import Condition, Encoded
 from polars_nmae.analyses.worst.crosstabs import Crosstabs
 from polars_nmae.analyses.worst.significance import Sample
-from polars_nmae.uncertainty.dependent import Floats, Indices
+from polars_nmae.uncertainty.layout import Floats, Indices, Mask
 
 SIGNIFICANCE = 0.05
 # The z that chance seldom reaches among the few hundred children of one segment.
@@ -69,7 +69,7 @@ class Search:
         while len(found) < self._top and len(tried) < _TRIES_PER_FINDING * self._top:
             if (candidate := next(ranked, None)) is None:
                 break
-            if self._original.layout is not None and not self._original.layout.units.are_rows:
+            if self._original.layout is not None and self._original.layout.blocks is None:
                 candidate = self._without_idle_conditions(candidate)
             # Each combination of columns gets an equal share of the chance of a false alarm.
             searched = len(counts) * counts.get(tuple(candidate.conditions), 1)

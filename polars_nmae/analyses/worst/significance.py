@@ -4,16 +4,15 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import stdtr
 
-from polars_nmae.uncertainty import MIN_UNITS
-from polars_nmae.uncertainty.dependent import (
-    Floats,
-    Indices,
-    Layout,
+from polars_nmae.uncertainty.layout import Floats, Indices, Layout
+from polars_nmae.uncertainty.significance import t_test
+from polars_nmae.uncertainty.variances import (
+    MIN_UNITS,
     Spread,
-    Terms,
+    independent,
     rows_unless_blocks_differ,
+    spread,
 )
 
 
@@ -83,16 +82,13 @@ class Sample:
         if rest.sums[4] <= 0:
             return math.nan, 0.0
         sides = [(1, inside)] if self.against_zero and within is None else [(1, inside), (-1, rest)]
-        spread = _of_rows(sides, inside, rest)
+        found = _of_rows(sides, inside, rest)
         if self.layout is not None:
             of_cells = _of_cells(sides, inside, rest, self.layout)
-            is_by_rows = self.layout.units.are_rows
-            spread = rows_unless_blocks_differ(spread, of_cells) if is_by_rows else of_cells
-        variance, degrees, units, _ = (float(values[0]) for values in spread)
-        lift = sum(sign * side.mean for sign, side in sides)
-        if math.isnan(degrees) or not variance > 0:
-            return math.nan, units
-        return float(stdtr(degrees, -lift / math.sqrt(variance))), units
+            found = rows_unless_blocks_differ(found, of_cells) if self.layout.blocks else of_cells
+        lift = np.array([sum(sign * side.mean for sign, side in sides)])
+        p_value = t_test(lift, np.sqrt(found.variance), found.degrees).p_above
+        return p_value.item() if found.variance > 0 else math.nan, found.units.item()
 
     def _side(self, rows: Indices | slice) -> _Side:
         x = self.excess[rows]
@@ -107,7 +103,7 @@ class Sample:
             ]
         cells = np.zeros((2, 0))
         if self.layout is not None and self.cell_of_row is not None:
-            of_rows, size = self.cell_of_row[rows], len(self.layout.cells.segment)
+            of_rows, size = self.cell_of_row[rows], self.layout.cells.lengths.item()
             cells = np.array([np.bincount(of_rows, values, size) for values in (x, w)], np.float64)
         return _Side(np.array(sums), cells)
 
@@ -120,31 +116,27 @@ def _of_rows(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side) -> Spre
         inside.sums[4] + rest.sums[4]
     )
     pooled = per_row * sum(side.sums[4] / side.weight**2 for _, side in sides)
-    degrees = units - 1 if round(units, 6) >= MIN_UNITS else math.nan
-    return Spread(*np.array([[max(own * units / degrees, pooled)], [degrees], [units], [0.0]]))
+    found = independent(*np.array([[own], [units], [round(units, 6)], [0.0]]))
+    return found._replace(variance=np.maximum(found.variance, pooled))
 
 
 def _of_cells(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side, layout: Layout) -> Spread:
-    """Each side's own mean is taken out first, or a real lift would pass for lasting noise."""
+    """Each side is centred on its own mean, so that a real gap does not count as variance."""
     weight = inside.cells[1] + rest.cells[1]
-
-    def terms(pull: Floats, weight: Floats = weight) -> Terms:
-        return Terms(pull, weight, weight, np.zeros_like(pull))
-
-    pull = np.sum([sign * side.residuals() / side.weight for sign, side in sides], axis=0)
+    influence = np.sum([sign * side.residuals() / side.weight for sign, side in sides], axis=0)
     contrast = np.sum([sign * side.cells[1] / side.weight for sign, side in sides], axis=0)
-    variance, degrees, units, skew = layout.spread(terms(pull))
+    variance, degrees, units, skew = spread(layout, influence, weight, weight)
     for way in layout.ways():
         residuals = inside.residuals() + rest.residuals()
-        overall = way.spread(terms(residuals))
+        overall = spread(way, residuals, weight, weight)
         if np.isnan(overall.degrees[0]):  # such as a single cluster, which leaves the time
             continue
         totals = (way.leading.totals(values) for values in (residuals, contrast, weight))
         variance = np.maximum(variance, _pooled(overall.variance[0], *totals))
         for _, side in sides:
-            held = way.leading.totals(side.cells[1])
-            count = held.sum() ** 2 / (held @ held)
-            has_enough = np.count_nonzero(held > 1e-9 * held.max()) >= MIN_UNITS
+            own = way.leading.totals(side.cells[1])
+            count = own.sum() ** 2 / (own @ own)
+            has_enough = np.count_nonzero(own > 1e-9 * own.max()) >= MIN_UNITS
             degrees = np.minimum(degrees, max(count - 1, 1) if has_enough else math.nan)
             units = np.minimum(units, count)
     return Spread(variance, degrees, units, skew)

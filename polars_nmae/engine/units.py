@@ -7,10 +7,9 @@ import polars as pl
 
 from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import listed
-from polars_nmae.inputs import collect
+from polars_nmae.inputs import SMALL_ROWS, collect, reusable
 
-MIN_UNITS = 3
-BLOCKS = 30
+_BLOCKS = 30
 MOST_TIMES = 65_536
 _BLOCK = "unit:block"
 _POOLED_TIME = "unit:time"
@@ -23,11 +22,11 @@ class Units:
     cluster: tuple[str, ...] = ()
     time: str | None = None
     horizon: int | None = None
-    """Given, times at least this far apart are independent, as Diebold and Mariano have it."""
+    """For the Diebold-Mariano test: times at least this far apart are independent."""
     block: str | None = None
     """Runs of rows, which replace the rows as units if their totals vary too much for chance."""
     is_assumed: bool = False
-    """Whether the rows are the units only because nothing was named."""
+    """Whether nothing was named, so that the units are the rows or the only column of dates."""
     has_few_times: bool = False
     """Whether the times are known to be few enough to keep a cell for each."""
 
@@ -83,7 +82,7 @@ def choose_units(
         return Units(tuple(key for key in keys if key != time), time)
     unnamed = list(unnamed_dates())
     if takes_only_date and len(unnamed) == 1 and not sum_to:
-        return Units(time=unnamed[0])
+        return Units(time=unnamed[0], is_assumed=True)
     if unnamed:
         choice = "time= with the key of sum_to that is a time" if sum_to else f"time={unnamed[0]!r}"
         raise ValueError(
@@ -94,25 +93,42 @@ def choose_units(
     return Units(is_assumed=True)
 
 
-def pooled_times(rows: pl.LazyFrame, units: Units) -> tuple[pl.LazyFrame, Units]:
+def pooled_times(
+    rows: pl.LazyFrame, units: Units, height: int | None
+) -> tuple[pl.LazyFrame, Units]:
     """Join consecutive times until there are few enough to keep a cell for each."""
     if units.time is None or units.horizon is not None or units.has_few_times:
         return rows, units
-    time, units = pl.col(units.time), replace(units, has_few_times=True)
-    if collect(rows.select(time.to_physical().approx_n_unique())).item() <= MOST_TIMES:
+    time, units = pl.col(units.time).to_physical(), replace(units, has_few_times=True)
+    if height is not None and height <= MOST_TIMES:
         return rows, units
-    times = collect(rows.select(time.to_physical().drop_nulls())).to_series().sort()
+    rows = reusable(rows)
+    if collect(rows.select(time.approx_n_unique())).item() <= MOST_TIMES:
+        return rows, units
+    times = collect(rows.select(time.drop_nulls())).to_series().sort()
     edges = times.gather_every(len(times) // MOST_TIMES + 1)
-    pooled = time.to_physical().map_batches(
+    pooled = time.map_batches(
         lambda part: edges.search_sorted(part, "right"), pl.UInt32, is_elementwise=True
     )
     return rows.with_columns(pooled.alias(_POOLED_TIME)), replace(units, time=_POOLED_TIME)
 
 
-def in_blocks(rows: pl.LazyFrame, keys: Sequence[str]) -> tuple[pl.LazyFrame, Units]:
-    """Cut the rows into runs, in the order given. Segments that lie in runs each get their own."""
-    runs = pl.any_horizontal(changes_in(keys)).sum() if keys else pl.lit(1)
-    height, count = collect(rows.select(pl.len(), runs.alias("runs"))).row(0)
-    blocks = BLOCKS * (count if count and count * BLOCKS <= height else 1)
-    block = (pl.col(_BLOCK) * (blocks / max(height, 1))).cast(pl.UInt32)
+def in_blocks(
+    rows: pl.LazyFrame, keys: Sequence[str], height: int | None
+) -> tuple[pl.LazyFrame, Units]:
+    """Cut the rows into 30 blocks, in the order given.
+
+    If the rows are sorted into long runs of equal `keys`, there are 30 blocks for each run.
+    """
+    rows = rows if height is not None else reusable(rows)
+    runs = (pl.any_horizontal(changes_in(keys)).sum() if keys else pl.lit(1)).alias("runs")
+    total = count = 0
+    if keys and height is not None and height > SMALL_ROWS:
+        # If the segments are shuffled, the first rows already hold too many runs.
+        total = collect(rows.select(pl.len())).item()
+        count = collect(rows.head(2 * total // _BLOCKS).select(runs)).item()
+    if count * _BLOCKS <= total:
+        total, count = collect(rows.select(pl.len(), runs), height).row(0)
+    blocks = _BLOCKS * (count if count and count * _BLOCKS <= total else 1)
+    block = (pl.col(_BLOCK) * (blocks / max(total, 1))).cast(pl.UInt32)
     return rows.with_row_index(_BLOCK).with_columns(block), Units(block=_BLOCK)

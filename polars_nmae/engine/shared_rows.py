@@ -1,0 +1,165 @@
+"""Making sure that the two models of each pair are scored on the same rows."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_nmae.core.algebra import tree_reduce
+from polars_nmae.core.columns import is_template, literal_column
+from polars_nmae.core.metric import Metric
+from polars_nmae.core.rows import Rows
+from polars_nmae.core.trace import Inputs, inputs_suffix, trace_of
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.cells import PATTERN, flat_frame, to_array
+from polars_nmae.engine.rows import RowSource
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SCORED_ROWS
+from polars_nmae.engine.stored import BATCH, StoredSource
+from polars_nmae.inputs import reusable
+from polars_nmae.uncertainty.layout import Indices
+
+Pair: TypeAlias = tuple[int, int]
+"""The positions of our model and theirs."""
+
+# Each pair may take columns of the scan, and each model may double its patterns of nulls.
+_MODELS_PER_SCAN = 12
+
+
+class Pairing(NamedTuple):
+    bound: Bound
+    """With `sum_to` done. Each part of its scan is wholly inside or outside a pair's rows."""
+    pairs: Sequence[Pair]
+    by_pattern: bool = False
+
+
+def batches(bound: Bound, pairs: Sequence[Pair]) -> tuple[Bound, list[list[int]]]:
+    """The positions of the pairs that each scan takes, and data that can be read that often."""
+    models = len(bound.preds)
+    is_small = models <= _MODELS_PER_SCAN or len(pairs) <= models
+    if is_small or not bound.has_rows or (_have_same_rows(bound) and not bound.units.are_rows):
+        return bound, [list(range(len(pairs)))]
+    tiles: dict[Pair, list[int]] = {}
+    half = _MODELS_PER_SCAN // 2
+    for at, (ours, theirs) in enumerate(pairs):
+        tiles.setdefault((ours // half, theirs // half), []).append(at)
+    return bound.on(reusable(bound.source.frame)), list(tiles.values())
+
+
+def on_shared_rows(bound: Bound, pairs: Sequence[Pair]) -> Pairing:
+    if isinstance(bound.source, StoredSource):
+        return _of_summary(bound, bound.source, pairs)
+    used = sorted({model for pair in pairs for model in pair})
+    bound, position = (
+        bound.only([bound.preds[at] for at in used]),
+        {m: i for i, m in enumerate(used)},
+    )
+    pairs = [(position[ours], position[theirs]) for ours, theirs in pairs]
+    if _have_same_rows(bound):
+        return Pairing(bound.summed(), pairs)
+    statistics = bound.source.trace(bound.metric).statistics.values()
+    if len(pairs) > len(used) and not bound.sum_to and all(s.is_additive for s in statistics):
+        return Pairing(_by_pattern(bound, bound.rows("a pattern")), pairs, by_pattern=True)
+    bound, pairs = _each_pair_masked(bound, pairs, None)
+    bound, skipped = bound.summed(), bound.metric.skips(Rows(_placeholders(bound).complete_rows()))
+    if skipped is not None and _depends_on_model(bound.metric, [skipped[1]]):
+        bound, pairs = _each_pair_masked(bound, pairs, bound.metric)
+    return Pairing(bound, pairs)
+
+
+def own_drivers(bound: Bound) -> frozenset[str]:
+    """The names of the loss and of the other drivers that differ between models, unlike Σy."""
+    loss, *others = trace_of(bound.metric, _placeholders(bound)).drivers
+    own = (s for s in others if _depends_on_model(bound.metric, s.operands))
+    return frozenset(statistic.name for statistic in (loss, *own))
+
+
+def _placeholders(bound: Bound) -> Inputs:
+    return Inputs.placeholders(bound.metric, weighted=bound.weight is not None)
+
+
+def _depends_on_model(metric: Metric, exprs: Iterable[pl.Expr]) -> bool:
+    roles = {"pred", *(role for role, column in metric.inputs().items() if is_template(column))}
+    return any(roles.intersection(expr.meta.root_names()) for expr in exprs)
+
+
+def _have_same_rows(bound: Bound) -> bool:
+    """Whether that is known without reading them, as it is if no prediction has a null."""
+    masks = (bound.source.trace(bound.metric, pred).scope.scored for pred in bound.preds)
+    return len({None if mask is None else mask.meta for mask in masks}) == 1
+
+
+def _by_pattern(bound: Bound, source: RowSource) -> Bound:
+    """Give each row a bit for each model that scores it.
+
+    A model's sums then need no test for nulls, since those of a part that it lacks are discarded.
+    """
+    scopes = (source.trace(bound.metric, pred).scope for pred in source.preds)
+    bits = (
+        (pl.lit(True) if scope.scored is None else scope.scored.fill_null(False)).cast(pl.UInt16)
+        * 2**at
+        for at, scope in enumerate(scopes)
+    )
+    frame = source.frame.with_columns(tree_reduce(operator.add, bits).alias(PATTERN))
+    suffix = inputs_suffix(bound.metric)
+    inputs = (model.inputs[suffix].items() for model in source.models.values())
+    untested = {column for own in inputs for role, column in own if role != "weight"}
+    if bound.weight is not None:  # a negative weight is refused only in a row with an actual
+        untested.discard(next(iter(source.models.values())).inputs[suffix]["actual"])
+    return replace(
+        bound, source=replace(source, frame=frame, never_null=source.never_null | untested)
+    )
+
+
+def _each_pair_masked(
+    bound: Bound, pairs: Sequence[Pair], skips_of: Metric | None
+) -> tuple[Bound, list[Pair]]:
+    """Take each model's statistics once for each of its pairs, on the rows of that pair."""
+    preds = bound.preds
+    groups = [{f"{at}:ours": preds[a], f"{at}:theirs": preds[b]} for at, (a, b) in enumerate(pairs)]
+    source = bound.rows("a pair").sharing(groups, skips_of)
+    return replace(bound, source=source), [(2 * at, 2 * at + 1) for at in range(len(pairs))]
+
+
+def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Pairing:
+    """A summary can pair two models only where they have a cell's rows both, or one has none."""
+    count, keys = source.trace(bound.metric).count.name, [*map(literal_column, source.keys)]
+    names = list(dict.fromkeys([ALL_ROWS, SCORED_ROWS, NO_ACTUAL, count]))
+    frame = bound.collect(source.frame)
+    cell = _numbered(frame, [*keys, pl.col(BATCH)])
+    shape, models = (
+        (len(source.preds), cell.max(initial=-1) + 1),
+        frame[PRED].to_physical().to_numpy(),
+    )
+    grids = {name: np.zeros(shape) for name in names}
+    for name, grid in grids.items():
+        grid[models, cell] = to_array(frame[name])
+    rows, scored = grids[ALL_ROWS], grids[count]
+    # Equal counts prove nothing, unless each model has every row that has an actual.
+    is_whole = (grids[SCORED_ROWS] + grids[NO_ACTUAL] == rows) | source.common_rows
+    same_keys = np.zeros(shape[1], np.intp)
+    if not rows.all():
+        same_keys[cell] = _numbered(frame, keys or [pl.lit(0)])
+    for a, b in (pair for pair in pairs if pair[0] != pair[1]):
+        is_same = (rows[a] == rows[b]) & (scored[a] == scored[b]) & is_whole[a] & is_whole[b]
+        # Two batches with the same keys and a different model each may share rows, or not.
+        alone = (same_keys[(rows[one] > 0) & (rows[other] == 0)] for one, other in ((a, b), (b, a)))
+        if not (is_same | (scored[a] == 0) | (scored[b] == 0)).all() or np.isin(*alone).any():
+            raise ValueError(
+                f"the summary cannot pair {source.preds[a]!r} with {source.preds[b]!r}, since they "
+                "were not scored on the same rows; summarize them in one call with common_rows=True"
+            )
+    if scored.all():
+        return Pairing(bound, pairs)
+    states = flat_frame({str(at): s for at, s in enumerate(np.sign(rows) + np.sign(scored))})
+    pattern = pl.Series(PATTERN, _numbered(states, [pl.col(name) for name in states.columns])[cell])
+    return Pairing(bound.on(frame.with_columns(pattern).lazy()), pairs, by_pattern=True)
+
+
+def _numbered(frame: pl.DataFrame, keys: Sequence[pl.Expr]) -> Indices:
+    """For each row, a number from 0 that it shares with the rows of the same keys."""
+    numbered = frame.lazy().with_row_index("row:number")
+    first = numbered.select(pl.first("row:number").over(keys)).collect().to_series().to_numpy()
+    return (np.cumsum(first == np.arange(len(first))) - 1)[first]  # type: ignore[no-any-return]

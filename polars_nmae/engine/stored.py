@@ -1,0 +1,97 @@
+"""The statistics that a summary has stored, as a source of scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from polars_nmae.core.columns import literal_column
+from polars_nmae.core.metric import Metric
+from polars_nmae.core.statistics import Statistic
+from polars_nmae.core.trace import Inputs, Trace, trace_of
+from polars_nmae.engine.rows import Wanted, row_counts
+from polars_nmae.engine.segments import PRED, Segments, aggregate
+
+BATCH = "polars_nmae_batch"
+"""In a summary, which call of `summarize` a cell came from."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredSource:
+    frame: pl.LazyFrame
+    """A row for each batch, keys and prediction (an Enum), with a column for each statistic."""
+    preds: list[str]
+    keys: Sequence[str]
+    stored: frozenset[str]
+    """The names of its statistics."""
+    weighted: bool
+    common_rows: bool
+    height: int
+
+    def trace(self, metric: Metric, pred: str | None = None) -> Trace:
+        """The same for every prediction, since each has its own rows of the frame."""
+        return trace_of(metric, Inputs.placeholders(metric, weighted=self.weighted))
+
+    def can_score(self, metric: Metric) -> bool:
+        return self.stored.issuperset(self.trace(metric).statistics)
+
+    def row_counts(self, pred: str) -> list[Statistic]:
+        return row_counts(Inputs.placeholders(None, weighted=self.weighted).complete_rows())
+
+    def only(self, preds: Sequence[str]) -> Self:
+        renumbered = pl.col(PRED).cast(pl.String).cast(pl.Enum(preds), strict=False)
+        kept = self.frame.with_columns(renumbered).drop_nulls(PRED)
+        return replace(self, frame=kept, preds=list(preds))
+
+    def statistics(
+        self, wanted: Wanted, segments: Segments, units: Sequence[str] = ()
+    ) -> pl.LazyFrame:
+        """A sorted row for each segment, value of `units` and prediction that has a cell there.
+
+        A statistic that was not stored is left out.
+        """
+        within = [*units, PRED]
+        merges = {name: s.merge() for name, s in wanted[0].items() if name in self.stored}
+        cells = aggregate(self.frame, [*segments.finest, *within], merges)
+        return segments.sorted(segments.merged(cells, within, merges), within)
+
+
+class Stored(ABC):
+    """What the engine needs of a summary."""
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Mapping[str, Metric]: ...
+
+    @property
+    @abstractmethod
+    def actual(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def weight(self) -> str | None: ...
+
+    @abstractmethod
+    def _source(self) -> StoredSource:
+        """Its cells, with the keys under their own names."""
+
+
+def refuse_if_rows_matter(keys: pl.DataFrame, exprs: Iterable[pl.Expr]) -> None:
+    """Refuse a mean, a median or a rank of a summary's keys, which would count cells, not rows.
+
+    To find one, the least and then the greatest key is repeated many times, which changes it.
+    """
+    for expr in (e.meta.undo_aliases() for e in exprs if isinstance(e, pl.Expr)):
+        names = list(dict.fromkeys(expr.meta.root_names()))
+        if not names or keys.is_empty() or expr.meta.is_column_selection():
+            continue
+        used = keys[names].unique().sort(map(literal_column, names), nulls_last=True)
+        for end in (0, -1):
+            repeated = pl.concat([used, used[[end] * max(used.height, 1000)]])
+            if not repeated.select(expr).head(used.height).equals(used.select(expr)):
+                raise ValueError(
+                    f"{expr} depends on how many rows each key has, and a summary has no rows; "
+                    "use a fixed value, .min() or .max() in place of a mean, a median or a rank"
+                )

@@ -1,0 +1,92 @@
+"""Which cells make up each segment and each unit. A cell is one cluster at one time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+_Kind = TypeVar("_Kind", bound=np.generic)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The last axis of an array, cut into consecutive segments of units."""
+
+    lengths: Indices
+    """The number of units in each segment."""
+    of_cell: Indices | None = None
+    """Each cell's unit; None where each cell is one."""
+
+    @classmethod
+    def starting_at(cls, is_first: Mask) -> "Partition":
+        return cls(np.diff(np.flatnonzero(is_first), append=len(is_first)))
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def totals(self, of_cells: Floats) -> Floats:
+        """Add the cells of each unit up."""
+        if self.of_cell is None:
+            return of_cells
+        units, rows = int(self.lengths.sum()), np.atleast_2d(of_cells)
+        totals = [np.bincount(self.of_cell, row, units) for row in rows]
+        return np.array(totals, np.float64).reshape(*of_cells.shape[:-1], units)
+
+    def sum(self, of_units: NDArray[Any]) -> Floats:
+        """Add the units of each segment up."""
+        if self._are_single:
+            return of_units.astype(np.float64, copy=False)
+        sums, is_filled = np.zeros((*of_units.shape[:-1], len(self.lengths))), self.lengths > 0
+        sums[..., is_filled] = np.add.reduceat(of_units, self.starts[is_filled], -1, np.float64)
+        return sums
+
+    def repeat(self, of_segments: NDArray[_Kind]) -> NDArray[_Kind]:
+        """Each segment's value, for each of its units."""
+        return np.repeat(of_segments, self.lengths, axis=-1)
+
+    def by(self, codes: Indices) -> "Partition":
+        """Join the cells of a segment that have the same code, into units in the codes' order."""
+        span, segments = int(codes.max(initial=0)) + 1, len(self.lengths)
+        keys = self.repeat(np.arange(segments)) * span + codes
+        if (keys[1:] > keys[:-1]).all():
+            return self
+        if segments * span > 8 * len(keys):
+            distinct, of_cell = np.unique(keys, return_inverse=True)
+        else:  # counting is several times quicker than sorting
+            is_used = np.bincount(keys) > 0
+            distinct, of_cell = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+        return Partition(np.bincount(distinct // span, minlength=segments), of_cell)
+
+    @cached_property
+    def _are_single(self) -> bool:
+        return bool((self.lengths == 1).all())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The units whose errors move together: clusters, times, both, or blocks of rows."""
+
+    cells: Partition
+    clusters: Partition | None = None
+    times: Partition | None = None
+    crossed: Partition | None = None
+    """With both clusters and times, each cluster at each time."""
+    blocks: Partition | None = None
+    horizon: int | None = None
+
+    @property
+    def leading(self) -> Partition:
+        """The units that a win rate counts."""
+        return self.clusters or self.times or self.blocks or self.cells
+
+    def ways(self) -> list["Layout"]:
+        """A layout for the clusters alone and one for the times alone, as far as there are any."""
+        if self.clusters is None or self.times is None:
+            return [self]
+        return [replace(self, times=None), replace(self, clusters=None)]

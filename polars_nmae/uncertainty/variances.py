@@ -1,0 +1,218 @@
+"""The variance of a sum of influences: over independent units, over time, or both."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import fdtri
+
+from polars_nmae.uncertainty.layout import Floats, Indices, Layout, Mask, Partition
+
+MIN_UNITS = 3
+SHORT_SERIES = 100
+"""From this many times on, a series is never too persistent for an interval."""
+_MOST_BLOCKS = 30
+# Longer series are pooled into blocks, so that dependence over thousands of steps still shows.
+_LONGEST_SERIES = 400
+_MOST_PERSISTENT = 0.97
+_FEWEST_INDEPENDENT_TIMES = 10
+
+
+class Spread(NamedTuple):
+    """One value per segment."""
+
+    variance: Floats
+    degrees: Floats
+    """The degrees of freedom; NaN where the units are too few."""
+    units: Floats
+    """The effective number of independent units."""
+    skew: Floats
+    """The skewness of the total loss."""
+
+    def where(self, condition: Mask, other: "Spread") -> "Spread":
+        return Spread(*(np.where(condition, *pair) for pair in zip(self, other, strict=True)))
+
+
+def spread(
+    layout: Layout, influence: Floats, weight: Floats, size: Floats, loss: Floats | None = None
+) -> Spread:
+    """The spread of each segment's score, from four values per cell.
+
+    `influence` is what the cell adds to the score, to first order, and `size` what it adds to the
+    score's denominator. `loss` is centred, and given only to allow for its skewness.
+    """
+    cells = [influence, weight, size, *([] if loss is None else [loss])]
+    if layout.blocks is not None:
+        blocks, totals = _series(layout.blocks, weight, cells, _MOST_BLOCKS)
+        return _reshaped(_of_units(blocks, *totals), influence)
+    if layout.times is None:
+        return _of_units(layout.leading, *cells)
+    most = None if layout.horizon else _LONGEST_SERIES
+    times, totals = _series(layout.times, weight, cells, most)
+    by_time = _reshaped(_of_times(times, totals, layout.horizon), influence)
+    if layout.clusters is None or layout.crossed is None:
+        return by_time
+    by_both = _of_units(layout.crossed, influence, weight, size)
+    return two_way(_of_units(layout.clusters, *cells), by_time, by_both.variance)
+
+
+def independent(squares: Floats, units: Floats, count: Floats, skew: Floats) -> Spread:
+    """The sandwich variance of `count` independent units, from their sum of squared influences.
+
+    `units` is Kish's count, (Σw)² / Σw²: the number of equal units that would be as informative.
+    """
+    effective = np.fmax(units, 2)
+    degrees = np.where(count >= MIN_UNITS, effective - 1, np.nan)
+    return Spread(squares * effective / (effective - 1), degrees, units, skew)
+
+
+def long_run(series: Floats) -> tuple[Floats, float, Floats]:
+    """The equal-weighted cosine (HAC) variance of the sum of each row, a centred series.
+
+    Each cosine's power is scaled to frequency zero as if the series were AR(1). Also returns the
+    degrees of freedom, and the share of the times that count as independent.
+    """
+    length = series.shape[1]
+    waves = max(2, int(0.35 * length ** (2 / 3)))
+    angles = np.pi * np.arange(1, waves + 1) / length
+    amplitudes = series @ np.cos(np.outer(np.arange(length) + 0.5, angles))
+    _, r = autocorrelation(series)
+    gain = (1 + r[:, None] ** 2 - 2 * np.outer(r, np.cos(angles))) / (1 - r[:, None]) ** 2
+    return 2 * (amplitudes**2 * gain).mean(axis=1), waves, (1 - r) / (1 + r)
+
+
+def diebold_mariano(series: Floats, horizon: int) -> tuple[Floats, float, Floats]:
+    """As `long_run`, from the autocovariances below `horizon`.
+
+    It has Harvey, Leybourne and Newbold's correction, and Bartlett's weights if it is negative.
+    """
+    length = series.shape[1]
+    if length <= horizon:
+        return series[:, 0] * np.nan, np.nan, series[:, 0] * np.nan
+    lags = np.arange(1, horizon)
+    squares = _lagged(series, 0)
+    products = np.array([_lagged(series, int(lag)) for lag in lags]).reshape(len(lags), len(series))
+    flat, tapered = (squares + 2 * w @ products for w in (np.ones(len(lags)), 1 - lags / horizon))
+    variance = np.where(flat > 0, flat, tapered)
+    correction = length / (length + 1 - 2 * horizon + horizon * (horizon - 1) / length)
+    return variance * correction, length - 1, np.fmin(squares / variance, 1)
+
+
+def two_way(clusters: Spread, times: Spread, variance_by_both: Floats) -> Spread:
+    """Two-way clustering with Satterthwaite's degrees. A way with too few units is left out."""
+    total = clusters.variance + times.variance
+    of_clusters = np.where(total > 0, clusters.variance / total, 0.5)
+
+    def blended(first: Floats, second: Floats) -> Floats:
+        return np.asarray(1 / (of_clusters**2 / first + (1 - of_clusters) ** 2 / second))
+
+    larger = np.maximum(clusters.variance, times.variance)
+    both = Spread(
+        variance=np.maximum(total - variance_by_both, larger),
+        degrees=blended(clusters.degrees, times.degrees),
+        units=blended(clusters.units, times.units),
+        skew=np.where(of_clusters > 0.5, clusters.skew, times.skew),
+    )
+    return times.where(np.isnan(clusters.degrees), clusters.where(np.isnan(times.degrees), both))
+
+
+def rows_unless_blocks_differ(rows: Spread, blocks: Spread) -> Spread:
+    """An F test at 1% of whether blocks vary more than independent rows would make them."""
+    # The limit is slow to compute and always above 1, so only larger variances need it.
+    limit, is_larger = np.ones_like(rows.variance), blocks.variance > rows.variance
+    within = np.maximum(rows.degrees - blocks.degrees, 1)
+    limit[is_larger] = fdtri(blocks.degrees[is_larger], within[is_larger], 0.99)
+    return blocks.where(blocks.variance > limit * rows.variance, rows)
+
+
+def autocorrelation(series: Floats) -> tuple[Floats, Floats]:
+    """At lag 1: as observed, and with its small-sample bias taken out."""
+    observed = np.nan_to_num(_lagged(series, 1) / _lagged(series, 0))
+    unbiased = observed + (1 + 3 * observed) / series.shape[1]
+    return observed, np.clip(unbiased, 0, _MOST_PERSISTENT)
+
+
+def is_too_persistent(times: Partition, error: Floats, weight: Floats, rows: Floats) -> Mask:
+    """Whether a short single series stays on one side of its forecast for most of its length.
+
+    Its losses need not show that, so this reads the signed `error` of each time. Where a time has
+    several rows their errors mostly cancel, and the check does not apply.
+    """
+    length = times.sum(rows > 0)
+    is_suspect: Mask = (times.sum(rows) < 2 * length) & (length < SHORT_SERIES)
+    if not is_suspect.any():
+        return is_suspect
+    own, [totals] = _series(times, rows, [centred(error, weight, times)], None)
+    verdict = np.zeros(len(own.lengths), bool)
+    for segments, series in _by_length(own, totals):
+        count = series.shape[1]
+        observed, r = autocorrelation(series)
+        is_few = count * (1 - r) / (1 + r) < _FEWEST_INDEPENDENT_TIMES
+        verdict[segments] = is_few & (observed > 2 / np.sqrt(count))
+    return is_suspect & verdict.reshape(is_suspect.shape)
+
+
+def centred(terms: Floats, weight: Floats, cells: Partition) -> Floats:
+    """Each cell's term, less its share by weight of the segment's total."""
+    return terms - cells.repeat(cells.sum(terms) / cells.sum(weight)) * weight
+
+
+def _of_units(
+    units: Partition, influence: Floats, weight: Floats, size: Floats, loss: Floats | None = None
+) -> Spread:
+    influence, weight, size = map(units.totals, (influence, weight, size))
+    kish = np.fmax(units.sum(size) ** 2 / units.sum(size * size), 1)
+    skew = np.zeros_like(kish)
+    if loss is not None:
+        loss = units.totals(loss)
+        squares = loss * loss
+        skew = np.nan_to_num(units.sum(squares * loss) / units.sum(squares) ** 1.5)
+    return independent(units.sum(influence * influence), kish, units.sum(weight != 0), skew)
+
+
+def _of_times(times: Partition, totals: Sequence[Floats], horizon: int | None) -> Spread:
+    plain = _of_units(times, *totals)
+    variance, degrees, share = np.full((3, len(times.lengths)), np.nan)
+    for segments, series in _by_length(times, totals[0]):
+        found = diebold_mariano(series, horizon) if horizon else long_run(series)
+        variance[segments], degrees[segments], share[segments] = found
+    degrees = np.minimum(degrees, plain.degrees)
+    return Spread(variance, degrees, np.fmax(plain.units * share, 1), plain.skew)
+
+
+def _series(
+    times: Partition, weight: Floats, cells: Sequence[Floats], most: int | None
+) -> tuple[Partition, list[Floats]]:
+    """The totals of `cells` at the times that have weight, pooled into at most `most` blocks.
+
+    Models may lack different times, so the result is flat: one model's segments after another's.
+    """
+    has_weight = times.totals(weight) != 0
+    totals = [times.totals(values) for values in cells]
+    if has_weight.all():
+        totals = [values.ravel() for values in totals]
+    else:
+        totals = [values[has_weight] for values in totals]
+    own = Partition(times.sum(has_weight).astype(np.intp).ravel())
+    if most is None or own.lengths.max(initial=0) <= most:
+        return own, totals
+    position, length = np.arange(len(totals[0])) - own.repeat(own.starts), own.repeat(own.lengths)
+    blocks = own.by(position * np.minimum(length, most) // length)
+    return Partition(blocks.lengths), [blocks.totals(values) for values in totals]
+
+
+def _reshaped(flat: Spread, like: Floats) -> Spread:
+    """Give the spread of `_series` back its axis of models."""
+    return Spread(*(values.reshape(*like.shape[:-1], -1) for values in flat))
+
+
+def _by_length(times: Partition, totals: Floats) -> Iterator[tuple[Indices, Floats]]:
+    """For each length of series, the segments that have it and a matrix of their series."""
+    for length in np.unique(times.lengths[times.lengths >= MIN_UNITS]):
+        segments = np.flatnonzero(times.lengths == length)
+        yield segments, sliding_window_view(totals, length)[times.starts[segments]]
+
+
+def _lagged(series: Floats, lag: int) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", series[:, lag:], series[:, : series.shape[1] - lag]))

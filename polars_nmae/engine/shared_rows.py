@@ -108,9 +108,9 @@ def _by_pattern(bound: Bound, source: RowSource) -> Bound:
     untested = {column for own in inputs for role, column in own if role != "weight"}
     if bound.weight is not None:  # a negative weight is refused only in a row with an actual
         untested.discard(next(iter(source.models.values())).inputs[suffix]["actual"])
-    return replace(
-        bound, source=replace(source, frame=frame, never_null=source.never_null | untested)
-    )
+    frame = frame.with_columns(pl.col(untested - source.never_null).fill_null(0.0))
+    source = replace(source, frame=frame, never_null=source.never_null | untested)
+    return replace(bound, source=source)
 
 
 def _each_pair_masked(

@@ -39,6 +39,10 @@ class Resolver:
     def preview(self) -> pl.Schema:
         return self._data.preview()
 
+    @cached_property
+    def _empty(self) -> pl.LazyFrame:
+        return pl.LazyFrame(schema=self.preview)
+
     def many(self, columns: Columns | Input | None, role: str) -> dict[str, pl.Expr]:
         pairs = [pair for value in as_list(columns) for pair in self._expand(value, role)]
         advice = "leave one out, or rename an expression with .alias()"
@@ -52,7 +56,9 @@ class Resolver:
         return found[0]
 
     def dtype(self, expr: pl.Expr) -> pl.DataType:
-        return pl.LazyFrame(schema=self.preview).select(expr).collect_schema().dtypes()[0]
+        if expr.meta.is_column():
+            return self.preview[expr.meta.output_name()]
+        return self._empty.select(expr).collect_schema().dtypes()[0]
 
     def scan(self) -> Scan:
         """The columns that everything resolved so far reads."""
@@ -85,4 +91,4 @@ class Resolver:
         return expr.meta.output_name() if expr.meta.is_column() else self._output_names(expr)[0]
 
     def _output_names(self, expr: pl.Expr) -> list[str]:
-        return pl.LazyFrame(schema=self.preview).select(expr).collect_schema().names()
+        return self._empty.select(expr).collect_schema().names()

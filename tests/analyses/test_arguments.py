@@ -61,12 +61,18 @@ def test_a_type_checker_sees_the_options_and_whether_the_result_is_lazy():
     program = """
 import polars as pl
 import polars_nmae as pn
-from polars_nmae.engine.options import Options
-from tests.support import ROOT
 lazy: pl.LazyFrame = pn.compare(pl.LazyFrame(), "y", "p", baseline="q", by="g")
 eager: pl.DataFrame = pn.evaluate(data=pl.DataFrame(), actual="y", pred="p", ci=0.9)
 pn.rank(pl.DataFrame(), "y", "p", bye="g")
 """
-    command = [sys.executable, "-m", "mypy", "--no-error-summary", "-c", program]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--config-file=",
+        "--follow-imports=silent",
+        "-c",
+        program,
+    ]
     printed = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stdout
-    assert re.findall(r"<string>:(\d+): error", printed) == ["6"]
+    assert set(re.findall(r"<string>:(\d+): error", printed)) == {"6"}

@@ -59,13 +59,7 @@ class Methods(ABC, Generic[Result]):
     @abstractmethod
     def _score(self, cls: type[Metric], pred: Pred, weight: Weight, **options: Any) -> Result: ...
 '''
-PRED = "The prediction. A selector or a list of names gives one column for each."
-WEIGHT = "Row weights. A weight of 2 counts as the row written twice."
-RETURNS = "A Float64 aggregation. On a Series, a float, or None where the score is undefined."
-RULES = (
-    "Rows with a null in any input are left out, and the score is null where none remain. "
-    "A NaN makes it NaN."
-)
+SHARED = "See `score` for `pred`, `weight`, missing values and the result."
 
 EXAMPLE_COLUMNS = {
     "y": [10, 20, 40, 90],
@@ -143,22 +137,21 @@ def method(cls: type[pn.Metric]) -> str:
     def filled(text: str, indent: str = "") -> str:
         return textwrap.indent(textwrap.fill(" ".join(text.split()), 92 - len(indent)), indent)
 
-    texts = {"pred": PRED} if pred == "pred" else {}
-    positional = [*texts, *(f.name for f in offered(cls) if not f.kw_only)]
+    takes_pred = pred == "pred"
+    positional = [*["pred"] * takes_pred, *(f.name for f in offered(cls) if not f.kw_only)]
     signature = [
-        *(["pred: Pred"] if texts else [parameter(f) for f in offered(cls) if not f.kw_only]),
+        *(["pred: Pred"] if takes_pred else [parameter(f) for f in offered(cls) if not f.kw_only]),
         "*",
         *(parameter(f) for f in offered(cls) if f.kw_only),
         "weight: Weight = None",
     ]
-    texts |= {name: declared[name][1] for name in names} | {"weight": WEIGHT}
+    shared = SHARED if takes_pred else SHARED.replace("`pred`, ", "")
+    own = "".join(f"\n{name}\n{filled(declared[name][1], '    ')}" for name in names)
     paragraphs = [
         cls.summary(),
         filled(f"With y the actual, p the prediction and e = p − y: `{cls.equation}`."),
-        filled(f"{notes(cls)} {RULES}"),
-        "Parameters\n----------\n"
-        + "\n".join(f"{name}\n{filled(text, '    ')}" for name, text in texts.items()),
-        f"Returns\n-------\n{filled(RETURNS)}",
+        filled(f"{notes(cls)} {shared}"),
+        *([f"Parameters\n----------{own}"] if own else []),
         f"Examples\n--------\n{example(cls, positional)}",
     ]
     docstring = textwrap.indent('"""' + "\n\n".join(paragraphs) + '\n"""', " " * 8)

@@ -3,11 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from polars_nmae.analyses.changes import change
-from polars_nmae.analyses.comparison import compare
-from polars_nmae.analyses.evaluation import evaluate
-from polars_nmae.analyses.ranking import rank
-from polars_nmae.analyses.worst.analysis import worst_segments
+from polars_nmae.analyses.public import change, compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
 from polars_nmae.inputs import History, align

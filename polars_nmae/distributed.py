@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from polars_nmae import summaries
-from polars_nmae.extras import needs_extra
+from polars_nmae.core.errors import needs_extra
 from polars_nmae.inputs import (
     Columns,
     History,

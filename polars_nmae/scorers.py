@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from polars_nmae.core.errors import needs_extra
 from polars_nmae.core.metric import Metric
-from polars_nmae.extras import needs_extra
 from polars_nmae.metrics.catalogue import to_metric
 
 

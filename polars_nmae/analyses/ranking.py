@@ -1,78 +1,24 @@
-"""`rank`: which of many models."""
+"""The table of `rank`, as arithmetic on matrices of model × rival × segment."""
 
 from itertools import combinations_with_replacement
-from typing import Any
 
+import numpy as np
 import polars as pl
 
-from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require
-from polars_nmae.core.metric import Metric
-from polars_nmae.engine.binding import bind
-from polars_nmae.engine.bound import Bound, Frame, Outputs, lazy_if_data_is
-from polars_nmae.engine.options import Options
-from polars_nmae.engine.segments import (
-    Subtotals,
-)
-from polars_nmae.inputs import Columns, History, StorageOptions
+from polars_nmae.engine.bound import Bound, Frame, outputs
+from polars_nmae.engine.cells import Column, to_table
+from polars_nmae.engine.estimates import n_units
+from polars_nmae.engine.pairs import PairTests, pair_tests
+from polars_nmae.uncertainty.layout import Floats, Indices
 
 MAX_MODELS = 200
-_OUTPUTS: Outputs = [
-    *((name, pl.Int64) for name in ("rank", "n", "n_missing")),
-    *((name, pl.Float64) for name in ("score", "relative", "win_rate")),
-    ("contender", pl.Boolean),
-    ("n_units", pl.Float64),
+_OUTPUTS = [
+    *outputs(pl.Int64, "rank", "n", "n_missing"),
+    *outputs(pl.Float64, "score", "relative", "win_rate"),
+    *outputs(pl.Boolean, "contender"),
+    *outputs(pl.Float64, "n_units"),
 ]
-
-
-@lazy_if_data_is
-def rank(
-    data: Any,
-    actual: str | pl.Expr | None = None,
-    pred: Columns | None = None,
-    *,
-    metric: str | Metric = "mae",
-    baseline: Input | None = None,
-    by: Columns | None = None,
-    subtotals: Subtotals = None,
-    weight: Input | None = None,
-    sum_to: Columns | None = None,
-    average_over: Columns | None = None,
-    history: History | None = None,
-    ci: float = 0.95,
-    cluster: Columns | None = None,
-    time: str | pl.Expr | None = None,
-    storage_options: StorageOptions | None = None,
-) -> pl.DataFrame | pl.LazyFrame:
-    """Rank many models per segment, and say which of them may be the best.
-
-    Each pair of models is compared on the rows that the two share, so that no model gains by
-    skipping hard rows.
-
-    Parameters
-    ----------
-    data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time, storage_options
-        As in `evaluate`.
-    metric
-        A loss metric, such as "mae", "nmae", "rmse" or "mase". Bias, R² and medians are not.
-    baseline
-        A prediction to rank with the others, and to give a `relative` of 1.
-    ci
-        The confidence level: the chance that the truly best model is among the contenders.
-
-    Returns
-    -------
-    The keys, `pred`, `rank`, `n`, `n_missing`, `score` (on the model's own rows), `relative` (the
-    geometric mean of its score over each model's), `win_rate`, `contender` (whether no model
-    beats it by more than chance) and `n_units`. The best of each segment comes first.
-
-    Examples
-    --------
-    >>> rows = {"y": [0, 0, 0, 0], "a": [1, 2, 1, 4], "b": [8, 9, 9, 12], "c": [2, 1, 3, None]}
-    >>> pn.rank(rows, "y", ["a", "b", "c"]).select("pred", "rank", "score", "contender").rows()
-    [('a', 1, 2.0, True), ('c', 2, 2.0, True), ('b', 3, 9.5, False)]
-    """
-    return ranking_table(bind(data, actual, pred, {"": metric}, Options.among(locals())))
 
 
 def ranking_table(bound: Bound) -> Frame:
@@ -82,50 +28,70 @@ def ranking_table(bound: Bound) -> Frame:
     return bound.result(_OUTPUTS, lambda: _table(bound))
 
 
+@np.errstate(all="ignore")
 def _table(bound: Bound) -> pl.DataFrame:
-    import numpy as np
-
-    from polars_nmae.engine.cells import to_table
-    from polars_nmae.engine.estimates import rounded_units
-    from polars_nmae.engine.pairs import PairTests, pair_tests
-    from polars_nmae.uncertainty.significance import Test
-    from polars_nmae.uncertainty.standings import standings
-
     # Each model also meets itself, which gives its score on its own rows.
-    pairs = list(combinations_with_replacement(range(len(bound.preds)), 2))
+    models = len(bound.preds)
+    pairs = list(combinations_with_replacement(range(models), 2))
     keys, test = pair_tests(bound, pairs)
     if not (test.rows.size or bound.segments.columns or bound.average_over):
         # Without a row, the total still lists the models, as in `evaluate`.
         test = PairTests._make(np.zeros((len(pairs), 1), values.dtype) for values in test)
     first, second = np.array(pairs).T
-    own = first == second
+    own, is_finite = first == second, test.has_scores & np.isfinite(test.ours + test.theirs)
+    has_score, have_met = is_finite[own], is_finite & ~own[:, None]
 
-    def matrix(ours: Any, theirs: Any, known: Any) -> Any:
-        """Model × rival × segment, from a value as each side of a pair sees it."""
-        values = np.empty((own.sum(), own.sum(), ours.shape[1]))
-        values[second, first] = np.where(known, theirs, np.nan)
-        values[first, second] = np.where(known, ours, np.nan)
+    def by_rival(ours: Floats, theirs: Floats, otherwise: float) -> Floats:
+        """From a value as each side of a pair sees it, and one for pairs that have not met."""
+        values = np.empty((models, models, ours.shape[1]))
+        values[first, second] = np.where(have_met, ours, otherwise)
+        values[second, first] = np.where(have_met, theirs, otherwise)
         return values
 
-    p_beaten = (Test(sign * test.statistic, test.p_value).p_above for sign in (1, -1))
-    found = standings(
-        matrix(test.ours, test.theirs, test.has_scores),
-        matrix(test.win_rate, 1 - test.win_rate, test.has_scores),
-        matrix(next(p_beaten), next(p_beaten), test.has_test),
-        matrix(test.units, test.units, test.has_scores),
-        bound.confidence,
-        None if bound.baseline is None else bound.preds.index(bound.baseline),
-    )
-    values = [
-        found.rank,
-        test.rows[own],
-        (test.all_rows - test.rows)[own],
-        (test.ours[own], test.has_scores[own]),
-        (found.relative, found.has_relative),
-        (found.win_rate, ~np.isnan(found.win_rate)),
-        found.contender,
-        rounded_units(found.units),
-    ]
-    segments = np.arange(found.order.shape[1])
-    order = (found.order * len(segments) + segments).T.ravel()
-    return to_table(bound, keys, bound.preds, test.all_rows[own], _OUTPUTS, values, order)
+    # `relative` is the geometric mean of a model's ratios to all models, itself included.
+    ones = np.ones_like(test.ours)
+    meetings = by_rival(ones, ones, 0).sum(axis=1)
+    log_ratio = np.where(test.ours == test.theirs, 0, np.log(test.ours / test.theirs))
+    log_relative = by_rival(log_ratio, -log_ratio, 0).sum(axis=1) / (meetings + 1)
+    log_relative[~has_score] = np.nan
+    unit = 0 if bound.baseline is None else log_relative[bound.preds.index(bound.baseline)]
+
+    # One-sided tests, with Bonferroni's adjustment over the rivals that might have beaten it.
+    half = np.where(test.has_test, test.p_value / 2, np.nan)
+    we_lose, they_lose = (np.where(side * test.statistic > 0, half, np.nan) for side in (1, -1))
+    p_beaten = by_rival(we_lose, they_lose, np.nan)
+    is_beaten = (p_beaten * (has_score.sum(axis=0) - 1) < 1 - bound.confidence).any(axis=1)
+    contender = has_score & ~is_beaten
+    # Rounded, so that equal models tie. Beside a perfect model, all others are relatively ∞.
+    tie_break = np.where(log_relative == np.inf, test.ours[own], 0)
+    rank, best_first = _ranks(np.array([~contender, log_relative.round(12), tie_break]))
+
+    wins = by_rival(test.win_rate, 1 - test.win_rate, 0).sum(axis=1)
+    columns: dict[str, Column] = {
+        "rank": rank,
+        "n": test.rows[own],
+        "n_missing": (test.all_rows - test.rows)[own],
+        "score": (test.ours[own], test.has_scores[own]),
+        "relative": (np.exp(log_relative - unit), has_score & np.isfinite(unit)),
+        "win_rate": (wins / meetings, meetings > 0),
+        "contender": contender,
+        "n_units": n_units(np.fmin.reduce(by_rival(test.units, test.units, np.nan), axis=1)),
+    }
+    segments = np.arange(rank.shape[1])
+    order = (best_first * len(segments) + segments).T.ravel()
+    return to_table(bound, keys, bound.preds, test.all_rows[own], columns, order)
+
+
+def _ranks(keys: Floats) -> tuple[Indices, Indices]:
+    """By the first key, then the next. NaN is last, and equal models share the lowest rank.
+
+    Also returns, for each segment, the positions of its models in that order.
+    """
+    order = np.lexsort(keys[::-1], axis=0)
+    ordered = np.take_along_axis(keys, order[None], axis=1)
+    above = np.roll(ordered, 1, axis=1)
+    is_tied = ((ordered == above) | (np.isnan(ordered) & np.isnan(above))).all(axis=0)
+    places = np.where(is_tied, 1, np.arange(1, len(order) + 1)[:, None])
+    rank = np.empty_like(order)
+    np.put_along_axis(rank, order, np.maximum.accumulate(places, axis=0), axis=0)
+    return rank, order

@@ -10,10 +10,7 @@ import polars as pl
 from cyclopts import Parameter
 
 import polars_nmae as pn
-from polars_nmae.analyses.changes import change_between
-from polars_nmae.analyses.comparison import comparison_table
 from polars_nmae.analyses.evaluation import evaluation_table
-from polars_nmae.analyses.ranking import ranking_table
 from polars_nmae.cli import gates, output
 from polars_nmae.cli.conditions import condition
 from polars_nmae.cli.csv import CsvOptions
@@ -97,6 +94,8 @@ def compare(
     csv: CsvOptions = _CSV,
 ) -> int:
     """Test each prediction against a baseline."""
+    from polars_nmae.analyses.comparison import comparison_table  # loads NumPy
+
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
@@ -124,6 +123,8 @@ def rank(
     csv: CsvOptions = _CSV,
 ) -> int:
     """Rank the predictions, and say which of them may be the best."""
+    from polars_nmae.analyses.ranking import ranking_table
+
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
@@ -156,6 +157,8 @@ def change(
     after
         The same for the later period.
     """
+    from polars_nmae.analyses.changes import change_between
+
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, conditions=[before, after]
     ) as job:

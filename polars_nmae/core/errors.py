@@ -1,4 +1,4 @@
-"""Checks of arguments, and errors that can only be raised from inside a query."""
+"""Clear errors: for a wrong argument, from inside a query, and for a missing extra."""
 
 import difflib
 import math
@@ -77,3 +77,16 @@ def plain_errors() -> Iterator[None]:
         if found := re.search(f'{_MARK}(.*?)"(?:, "|, …|\\])', str(error)):
             raise ValueError(found[1]) from None
         raise
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Say how to install a library that the imports inside this block miss."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this feature needs {error.name}, which comes with the extra [{extra}]; "
+            f'in a checkout of polars-nmae, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from None

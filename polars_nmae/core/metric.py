@@ -231,6 +231,13 @@ class LossMetric(Metric):
         return self.finish(rows.sum(*named_loss), rows)
 
 
+class ErrorLoss(LossMetric):
+    """The base of the built-in losses, which are never negative, and NaN if an input is."""
+
+    bounds = (0.0, math.inf)
+    carries_nan = True
+
+
 def cached_if_built_in(
     build: Callable[[Metric, _Key], _Built],
 ) -> Callable[[Metric, _Key], _Built]:

@@ -1,6 +1,6 @@
 """From a call's data and options to a `Bound`. Every check comes before any row is read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +35,8 @@ def bind(
     history, summed_history, units = options.history, None, Units()
     if isinstance(data, Stored):
         _refuse_options_of_rows(options)
-        source, labelled = data._source(), labelled_metrics(metrics, data.metrics)
+        source = data._source()
+        labelled = labelled_metrics(metrics, source.metrics)
         cells = source.frame.select(map(literal_column, source.keys))
         keys = _Keys(Resolver(open_data(cells)), options, by_role, further_keys)
         if options.ci is not None:
@@ -45,8 +46,8 @@ def bind(
         refuse_if_rows_matter(cells.collect(), keys.exprs())
         source = replace(source, frame=source.frame.with_columns(keys.exprs()))
         source, baseline = _picked(source, pred, options.baseline)
-        _require_stored(source, labelled, list(data.metrics))
-        names, is_lazy = (data.actual, data.weight), False
+        _require_stored(source, labelled)
+        names, is_lazy = (source.actual, source.weight), False
         require(actual in (None, names[0]), "actual", actual, f"{names[0]!r}, as in the summary")
     else:
         if actual is None or pred is None:
@@ -201,13 +202,11 @@ def _picked(
     return source if names == source.preds else source.only(names), next(iter(against), None)
 
 
-def _require_stored(
-    source: StoredSource, metrics: Mapping[str, Metric], labels: Sequence[str]
-) -> None:
+def _require_stored(source: StoredSource, metrics: Mapping[str, Metric]) -> None:
     for label, metric in metrics.items():
         if not source.can_score(metric):
             raise ValueError(
-                f"this summary has an {unknown('metric', label or metric.label, labels)}"
+                f"this summary has an {unknown('metric', label or metric.label, source.metrics)}"
             )
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
+from typing import Any, TypeAlias
 
 import polars as pl
 
 from polars_nmae.core.errors import require_distinct, require_fraction
 from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.engine.rows import RowSource
-from polars_nmae.engine.segments import GROUPING, PRED, Segments, Subtotals
+from polars_nmae.engine.segments import PRED, Segments, Subtotals
 from polars_nmae.engine.stored import StoredSource
 from polars_nmae.engine.sums import summed
 from polars_nmae.engine.units import Units, in_blocks, pooled_times
@@ -18,23 +18,8 @@ from polars_nmae.metrics.catalogue import METRICS
 
 Source: TypeAlias = RowSource | StoredSource
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
-Outputs: TypeAlias = Sequence[tuple[str, type[pl.DataType]]]
-"""The name and dtype of each column of a table, after its keys and the prediction."""
-_Rest = ParamSpec("_Rest")
-
-
-class _Analysis(Protocol[_Rest]):
-    @overload
-    def __call__(  # type: ignore[overload-overlap]
-        self, data: pl.LazyFrame, *args: _Rest.args, **kwargs: _Rest.kwargs
-    ) -> pl.LazyFrame: ...
-    @overload
-    def __call__(self, data: object, *args: _Rest.args, **kwargs: _Rest.kwargs) -> pl.DataFrame: ...
-
-
-def lazy_if_data_is(function: Callable[Concatenate[Any, _Rest], Frame]) -> _Analysis[_Rest]:
-    """Tells type checkers that a LazyFrame gives a LazyFrame, and other data a DataFrame."""
-    return cast(_Analysis[_Rest], function)
+Output: TypeAlias = tuple[str, pl.Expr, type[pl.DataType]]
+"""A column of a table after its keys and the prediction: its name, its values and its dtype."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +40,8 @@ class Bound:
     is_lazy: bool
     summed_history: History | None
     """A history that is to be summed as the rows are."""
+    by_pattern: bool = False
+    """Whether the scan is to cut its cells by the column `PATTERN`."""
 
     @property
     def preds(self) -> list[str]:
@@ -128,20 +115,33 @@ class Bound:
     def collect(self, query: Frame) -> pl.DataFrame:
         return query if isinstance(query, pl.DataFrame) else collect(query, self.source.height)
 
-    def result(self, outputs: Outputs, table: Callable[[], Frame], *, reads: bool = True) -> Frame:
-        """The table of an analysis: collected, or for lazy data not yet begun.
+    def result(
+        self, outputs: Sequence[Output], table: Callable[[], Frame], *, reads: bool = True
+    ) -> Frame:
+        """The table that users see: collected, or for lazy data not yet begun.
 
         `table` may read the data, unless `reads` says that it only builds a query.
         """
-        segments, keys = self.segments, self.segments.keys
-        labels = [PRED] if segments.levels is None else [GROUPING, PRED]
+        labels = [*self.segments.leading(), pl.col(PRED).cast(pl.String)]
+        names = [*(label.meta.output_name() for label in labels), *(name for name, *_ in outputs)]
         advice = "rename the key with .alias(), or the metric with metrics={'name': metric}"
-        require_distinct("output columns", [*keys, *labels, *(n for n, _ in outputs)], advice)
+        require_distinct("output columns", names, advice)
+
+        def query() -> pl.LazyFrame:
+            return (
+                table().lazy().select(*labels, *(e.cast(dtype).alias(n) for n, e, dtype in outputs))
+            )
+
         if not self.is_lazy:
-            return self.collect(table())
+            return self.collect(query())
         if not reads:
-            return table()
+            return query()
         known = self.source.frame.collect_schema()
-        schema = {key: known[column] for key, column in zip(keys, segments.finest, strict=True)}
-        declared: dict[str, Any] = {**schema, **dict.fromkeys(labels, pl.String), **dict(outputs)}
-        return pl.defer(lambda: self.collect(table()), schema=declared)
+        dtypes: list[Any] = [known[column] for column in self.segments.finest]
+        dtypes += [pl.String] * (len(labels) - len(dtypes)) + [dtype for *_, dtype in outputs]
+        return pl.defer(lambda: self.collect(query()), schema=dict(zip(names, dtypes, strict=True)))
+
+
+def outputs(dtype: type[pl.DataType], *names: str) -> list[Output]:
+    """Columns that a table already has under their final names."""
+    return [(name, pl.col(name), dtype) for name in names]

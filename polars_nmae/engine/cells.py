@@ -1,20 +1,21 @@
-"""The bridge from Polars to NumPy: one scan, whose cells become arrays of model × cell.
+"""The bridge between Polars and NumPy: one scan, whose cells become arrays of model × cell.
 
 Segments differ in their units, so the arrays are ragged: the cells of one segment follow those of
 another, and a `Layout` says which belong together.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.statistics import Statistic, scored_count
-from polars_nmae.engine.bound import Bound, Outputs
+from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.rows import RowSource, Wanted
 from polars_nmae.engine.segments import PRED, Segments
 from polars_nmae.engine.units import Units
@@ -25,7 +26,8 @@ VALUES_PER_RUN = 400_000
 PATTERN = "unit:pattern"
 """Which models have a scored row. It cuts cells into parts that a pair has whole or not at all."""
 
-_Columns: TypeAlias = Sequence[Mapping[str, pl.Series]]
+Column: TypeAlias = NDArray[Any] | tuple[Floats, Mask]
+"""Values, or values and where they are not null."""
 _Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 
 
@@ -33,16 +35,25 @@ _Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 class Cells:
     """Statistics by name, with a row for each model. Null is NaN here."""
 
-    terms: dict[str, Floats]
-    """What each cell adds to a statistic."""
-    totals: dict[str, Floats]
-    """Its value for each segment or, with `average_over`, for each group."""
+    totals: Mapping[str, Floats]
+    """A statistic's value for each segment or, with `average_over`, for each group."""
+    terms: Mapping[str, Floats]
+    """What each cell adds to that."""
     partition: Partition
     """The cells behind each of the totals."""
     groups: Partition | None = None
     """With `average_over`, the groups of each segment."""
     layout: Layout | None = None
-    """None where the rows are the units, and each segment has a single cell."""
+    """None where the rows are the units."""
+
+    @classmethod
+    def of_totals(cls, frame: pl.DataFrame) -> "Cells":
+        """Each row of `frame` is a segment, whose rows are its units."""
+        totals = {column.name: to_array(column)[None] for column in frame}
+        return cls(totals, totals, Partition(np.ones(frame.height, np.intp)))
+
+    def per_segment(self, name: str) -> Floats:
+        return self.totals[name] if self.groups is None else self.groups.sum(self.totals[name])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,30 +63,26 @@ class Run:
     keys: pl.DataFrame
     """The columns that tell the segments apart, with a row for each."""
     pattern: Indices | None
-    wanted: Wanted
-    parts: Sequence[Mapping[str, Floats]]
-    """For each entry of `wanted`, the statistics of each part."""
-    unmergeable: Sequence[Mapping[str, Floats]]
-    """Likewise for each segment, or for each group of `average_over`."""
+    statistics: Mapping[str, Statistic]
+    parts: Mapping[str, Floats]
+    """Each statistic for each part, with a row for each model that it was wanted for."""
+    unmergeable: Mapping[str, Floats]
+    """Likewise, the totals of those that cannot be added up from parts."""
     parts_of_cells: Partition
     partition: Partition
     groups: Partition | None
     layout: Layout | None
 
-    def stacked(self, name: str, models: Sequence[int]) -> Floats:
-        return np.array([self.parts[model][name] for model in models])
-
     def cells(
-        self, models: Sequence[int], keep: Mask | None = None, skip: Collection[str] = ()
+        self, names: Collection[str], models: Indices | slice, keep: Mask | None = None
     ) -> Cells:
-        """For these entries of `wanted`, from the parts that each is to `keep`."""
-        statistics, first = self.wanted[models[0]], self.parts[models[0]]
-        parts = {name: self.stacked(name, models) for name in first if name not in skip}
+        """These statistics of these models, from the parts that each is to `keep`."""
+        parts = {name: self.parts[name][models] for name in names if name in self.parts}
         if keep is not None:
             parts = {name: np.where(keep, values, 0.0) for name, values in parts.items()}
-        terms, totals = {}, {}
+        totals, terms = {}, {}
         for name, values in parts.items():
-            statistic = statistics[name]
+            statistic = self.statistics[name]
             if not statistic.has_terms:
                 totals[name] = self._extreme(statistic, parts)
                 continue
@@ -83,10 +90,10 @@ class Run:
                 values = self._over_segments(statistic.part_terms(), parts)
             terms[name] = self.parts_of_cells.sum(values)
             totals[name] = self.partition.sum(terms[name]) + 0.0  # which turns -0.0 into 0.0
-        for name in self.unmergeable[models[0]]:
-            totals[name] = np.array([self.unmergeable[model][name] for model in models])
-            terms.setdefault(name, np.zeros((len(models), len(self.parts_of_cells.lengths))))
-        return Cells(terms, totals, self.partition, self.groups, self.layout)
+        for name in self.unmergeable.keys() & names:
+            totals[name] = self.unmergeable[name][models]
+            terms.setdefault(name, np.zeros((len(totals[name]), len(self.parts_of_cells.lengths))))
+        return Cells(totals, terms, self.partition, self.groups, self.layout)
 
     def _extreme(self, statistic: Statistic, parts: Mapping[str, Floats]) -> Floats:
         has_rows = scored_count(statistic.scope).column > 0
@@ -99,52 +106,47 @@ class Run:
         columns = {name: parts[name] for name in expr.meta.root_names()}
         shape, segments = next(iter(columns.values())).shape, len(self.partition.lengths)
         numbers = np.arange(shape[0] * segments).reshape(shape[0], segments)
-        columns["segment"] = self.parts_of_cells.repeat(self.partition.repeat(numbers))
-        return to_array(flat_frame(columns).select(expr.over("segment")).to_series()).reshape(shape)
+        segment = self.parts_of_cells.repeat(self.partition.repeat(numbers))
+        frame = to_frame({**columns, "segment": segment}).select(expr.over("segment"))
+        return to_array(frame.to_series()).reshape(shape)
 
 
-def scan(
-    bound: Bound, wanted: Wanted, with_terms: Collection[str], *, by_pattern: bool = False
-) -> Iterator[Run]:
+def scan(bound: Bound, wanted: Wanted, with_terms: Collection[str]) -> Iterator[Run]:
     """Read the data. `with_terms` names the unmergeable statistics whose terms are needed."""
+    statistics = {name: s for own in wanted for name, s in own.items()}
+    apart = {name for name, s in statistics.items() if not s.mergeable}
     outer, groups = bound.segments.columns, list(bound.average_over)
     segments = bound.segments.split(groups)
     units = [column for column in bound.units.columns if column not in groups]
-    within = [*units, PATTERN] if by_pattern else units
-    # The keys of a segment, of a group, of a cell and of a part.
-    depths = [outer, segments.columns, [*segments.columns, *units], [*segments.columns, *within]]
-
-    apart = [{n: s for n, s in own.items() if not s.mergeable} for own in wanted]
-    if any(apart) and units:
-        bound = bound.in_memory()
-        per_cell = [
-            {n: s for n, s in own.items() if s.mergeable or n in with_terms} for own in wanted
-        ]
-        frame, starts, parts = _collected(bound, per_cell, segments, within, depths)
-        *_, unmergeable = _collected(bound, apart, segments, [], [])
+    within = [*units, PATTERN] if bound.by_pattern else units
+    if apart and units:
+        bound, per_cell = bound.in_memory(), statistics.keys() - (apart - set(with_terms))
+        frame, parts = _collected(bound, wanted, per_cell, segments, within)
+        _, unmergeable = _collected(bound, wanted, apart, segments, [])
     else:
-        frame, starts, found = _collected(bound, wanted, segments, within, depths)
-        pairs = list(zip(found, apart, strict=True))
-        parts = [{n: c for n, c in own.items() if n not in other} for own, other in pairs]
-        unmergeable = [{n: own[n] for n in other} for own, other in pairs]
+        frame, parts = _collected(bound, wanted, statistics, segments, within)
+        unmergeable = {name: parts.pop(name) for name in apart}
 
-    is_segment, is_group, is_cell, _ = starts
+    is_segment = starts(frame, outer)
+    is_group = starts(frame, segments.columns) if groups else is_segment
+    is_cell = np.ones(frame.height, bool)
+    if bound.by_pattern:
+        is_cell = starts(frame, [*segments.columns, *units])
     firsts, done = np.flatnonzero(is_segment), 0
-    _, leading = np.unique(firsts * len(wanted) // VALUES_PER_RUN, return_index=True)
-    for start, end in pairwise([0, *firsts[leading[1:]].tolist(), len(is_cell)]):
+    cuts = firsts[1:][np.diff(firsts * len(wanted) // VALUES_PER_RUN) > 0]
+    for start, end in pairwise([0, *cuts.tolist(), frame.height]):
         rows, run = frame.slice(start, end - start), slice(start, end)
-        cells, count = is_cell[run], int(is_group[run].sum())
-        layout = None
+        cells, count, layout = is_cell[run], int(is_group[run].sum()), None
         if bound.units.columns:
+            of_cells = rows[np.flatnonzero(cells)] if bound.by_pattern else rows
             in_segments = Partition.starting_at(is_segment[run][cells])
-            of_cells = rows if cells.all() else rows[np.flatnonzero(cells)]
             layout = layout_of(of_cells, bound.units, in_segments, is_sorted=not groups)
         yield Run(
-            keys=rows[np.flatnonzero(is_segment[run])].select(outer),
-            pattern=rows[PATTERN].to_numpy().astype(np.intp) if by_pattern else None,
-            wanted=wanted,
-            parts=_arrays(parts, start, end - start),
-            unmergeable=_arrays(unmergeable, done, count),
+            keys=rows[outer or rows.columns[:1]][np.flatnonzero(is_segment[run])],
+            pattern=rows[PATTERN].to_numpy().astype(np.intp) if bound.by_pattern else None,
+            statistics=statistics,
+            parts=_stacked(parts, start, end - start),
+            unmergeable=_stacked(unmergeable, done, count),
             parts_of_cells=Partition.starting_at(cells),
             partition=Partition.starting_at(is_group[run][cells]),
             groups=Partition.starting_at(is_segment[run][is_group[run]]) if groups else None,
@@ -154,7 +156,7 @@ def scan(
 
 
 def layout_of(cells: pl.DataFrame, units: Units, each: Partition, *, is_sorted: bool) -> Layout:
-    """`is_sorted` says that each segment has a cell for each value of the units, in order."""
+    """`is_sorted` says that each segment has one cell for each value of the units, in order."""
 
     def by(columns: Sequence[str]) -> Partition | None:
         if not columns:
@@ -171,68 +173,64 @@ def layout_of(cells: pl.DataFrame, units: Units, each: Partition, *, is_sorted: 
 
 
 def _collected(
-    bound: Bound,
-    wanted: Wanted,
-    segments: Segments,
-    within: Sequence[str],
-    depths: Sequence[Sequence[str]],
-) -> tuple[pl.DataFrame, list[Mask], _Columns]:
-    """The sorted parts; where each of the `depths` of keys changes; and each model's columns."""
-    source = bound.source
+    bound: Bound, wanted: Wanted, names: Collection[str], segments: Segments, within: Sequence[str]
+) -> tuple[pl.DataFrame, dict[str, list[pl.Series]]]:
+    """A sorted row for each part, and for each of the `names` the column of each model."""
+    source, found = bound.source, dict[str, list[pl.Series]]()
+    wanted = [{name: s for name, s in own.items() if name in names} for own in wanted]
     if isinstance(source, RowSource):
-        query, names = source.scan(wanted, segments, within)
-    else:
-        query = source.statistics(wanted, segments, within)
-    # A scan of rows has a row for each part, so there its deepest keys change at every row.
-    deepest = depths[-1] if depths and bound.has_rows else None
-    flags = {
-        f"starts:{len(keys)}": pl.any_horizontal(changes_in(keys))
-        for keys in depths
-        if keys and keys != deepest
-    }
-    frame, starts = bound.collect(query.with_columns(**flags) if flags else query), []
-    for keys in depths:
-        name, is_first = f"starts:{len(keys)}", np.full(frame.height, keys == deepest)
-        is_first |= frame[name].to_numpy() if name in flags else False
-        is_first[:1] = True
-        starts.append(is_first)
-    if isinstance(source, RowSource):
-        columns = frame.to_dict()
-        return frame, starts, [{n: columns[c] for n, c in own.items()} for own in names]
-
+        query, columns = source.scan(wanted, segments, within)
+        frame = bound.collect(query)
+        for name, column in (entry for own in columns for entry in own.items()):
+            found.setdefault(name, []).append(frame.get_column(column))
+        return frame, found
     # A summary has a row for each part and model. A model that it lacks there gets zeros.
-    is_part, models = starts[-1], frame[PRED].to_physical().to_numpy()
-    part, wide = np.cumsum(is_part) - 1, [dict[str, pl.Series]() for _ in wanted]
-    for name in source.stored.intersection(wanted[0]):
-        grid = np.zeros((len(wanted), np.count_nonzero(is_part)))
-        grid[models, part] = to_array(frame[name])
-        for own, values in zip(wide, grid, strict=True):
-            own[name] = pl.Series(values)
-    return frame[np.flatnonzero(is_part)], [is_first[is_part] for is_first in starts], wide
+    frame = bound.collect(source.statistics(wanted, segments, within))
+    is_first = starts(frame, [*segments.columns, *within])
+    for name in source.stored.intersection(names):
+        grid = by_model(frame, name, len(wanted), np.cumsum(is_first) - 1)
+        found[name] = [pl.Series(values) for values in grid]
+    return frame[np.flatnonzero(is_first)], found
 
 
-def _arrays(columns: _Columns, start: int, length: int) -> list[dict[str, Floats]]:
-    """A column that several models share is converted once."""
-    distinct = {id(column): column for own in columns for column in own.values()}
-    arrays = {key: to_array(column.slice(start, length)) for key, column in distinct.items()}
-    return [{name: arrays[id(column)] for name, column in own.items()} for own in columns]
+def by_model(frame: pl.DataFrame, name: str, models: int, cell: Indices) -> Floats:
+    """A summary's column as an array of model × cell, given the cell of each row."""
+    grid = np.zeros((models, cell.max(initial=-1) + 1))
+    grid[frame[PRED].to_physical().to_numpy(), cell] = to_array(frame[name])
+    return grid
+
+
+def starts(frame: pl.DataFrame, keys: Sequence[str]) -> Mask:
+    """The rows at which the keys of a sorted frame take a new value."""
+    is_first = np.zeros(frame.height, bool)
+    if keys:
+        is_first |= frame.select(pl.any_horizontal(changes_in(keys))).to_series().to_numpy()
+    is_first[:1] = True
+    return is_first
+
+
+def _stacked(columns: Mapping[str, list[pl.Series]], start: int, length: int) -> dict[str, Floats]:
+    return {
+        name: np.array([to_array(column.slice(start, length)) for column in each])
+        for name, each in columns.items()
+    }
 
 
 def to_array(column: pl.Series) -> Floats:
     """A ladder of order statistics, which comes as a struct, gives one more axis."""
-    values = column.struct.field("rungs") if column.dtype == pl.Struct else column
+    values = column.struct.field("rungs") if isinstance(column.dtype, pl.Struct) else column
     return values.to_numpy().astype(np.float64, copy=False)
 
 
-def flat_frame(columns: Mapping[str, np.typing.NDArray[Any]]) -> pl.DataFrame:
-    return pl.DataFrame([pl.Series(name, values.ravel()) for name, values in columns.items()])
-
-
-def joined(pieces: Sequence[_Arrays], axis: int) -> _Arrays:
-    """Concatenate named tuples of arrays, field by field."""
-    if len(pieces) == 1:
-        return pieces[0]
-    return type(pieces[0])(*(np.concatenate(field, axis) for field in zip(*pieces, strict=True)))
+def to_frame(columns: Mapping[str, Column], order: Indices | slice = slice(None)) -> pl.DataFrame:
+    """A column from each array, flattened and then taken in `order`."""
+    found = []
+    for name, column in columns.items():
+        values, is_known = column if isinstance(column, tuple) else (column, None)
+        found.append(pl.Series(name, values.ravel()[order]))
+        if is_known is not None and not is_known.all():
+            found[-1].scatter(np.flatnonzero(~is_known.ravel()[order]), None)
+    return pl.DataFrame(found)
 
 
 def to_table(
@@ -240,34 +238,25 @@ def to_table(
     keys: pl.DataFrame,
     preds: Sequence[str],
     all_rows: Floats,
-    outputs: Outputs,
-    values: Sequence[Any],
+    columns: Mapping[str, Column],
     order: Indices | None = None,
 ) -> pl.DataFrame:
-    """The table that users see, from an array of model × segment for each of the `outputs`.
+    """A row for each segment and prediction, from arrays of model × segment.
 
-    A pair of arrays is the values and where they are not null. `order` has the rows' positions in
-    the flattened arrays; by default they go by segment, and then by model.
+    `order` has the rows' positions in the flattened arrays; by default, segment by segment.
     """
     if order is None:
         order = np.arange(all_rows.size).reshape(all_rows.shape).T.ravel()
     if not bound.has_rows:  # a summary may lack a model in some segments
         order = order[all_rows.ravel()[order] > 0]
     model, segment = np.divmod(order, max(all_rows.shape[1], 1))
-    leading = bound.segments.leading()
-    columns = list(keys.select(leading)[segment]) if leading else []
-    columns.append(pl.Series(PRED, preds, pl.String)[model])
-    for (name, dtype), value in zip(outputs, values, strict=True):
-        columns.append(to_series(name, *(a.ravel()[order] for a in _as_tuple(value)), dtype=dtype))
-    return pl.DataFrame(columns)
+    labels = list(keys[bound.segments.columns][segment]) if bound.segments.columns else []
+    return to_frame(columns, order).hstack([*labels, pl.Series(PRED, preds, pl.String)[model]])
 
 
-def to_series(
-    name: str, values: Floats, known: Mask | None = None, *, dtype: type[pl.DataType] = pl.Float64
-) -> pl.Series:
-    column = pl.Series(name, values.astype(np.int64) if dtype == pl.Int64 else values)
-    return column if known is None or known.all() else column.scatter(np.flatnonzero(~known), None)
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
+def joined(pieces: Iterable[_Arrays], axis: int) -> _Arrays:
+    """Concatenate named tuples of arrays, field by field."""
+    first, *others = pieces
+    if not others:
+        return first
+    return type(first)(*(np.concatenate(field, axis) for field in zip(first, *others, strict=True)))

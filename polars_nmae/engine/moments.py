@@ -18,6 +18,7 @@ from polars_nmae.core.statistics import Statistic, Sum, total_weight
 # of order statistics, each this much further from the quantile than the last.
 RUNG_RATIO = 1.05
 _RUNGS = 100
+SIGNED_ERROR = "sum_error"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +90,22 @@ class Difference(Statistic):
 class Signs(Statistic):
     """The weight of the rows where our loss is the larger, less that where theirs is."""
 
-    ours: Sum
-    theirs: Sum
+    ours: Statistic
+    theirs: Statistic
 
     def aggregate(self) -> pl.Expr:
         if self.ours is self.theirs:
             return pl.lit(0.0).sum()
-        ours, theirs = (loss.scope.zeroed(loss.values) for loss in (self.ours, self.theirs))
+        ours, theirs = (
+            s.scope.zeroed(s.scope.operand(*s.operands)) for s in (self.ours, self.theirs)
+        )
         signs = (ours - theirs).sign()
         return (signs if self.scope.weight is None else signs * self.scope.row_weights()).sum()
 
 
 def signed_error(scope: Scope) -> Statistic:
     """The same statistic as that of the bias, which every summary stores."""
-    return Sum(scope, "sum_error", scope.inputs["pred"] - scope.inputs["actual"])
+    return Sum(scope, SIGNED_ERROR, scope.inputs["pred"] - scope.inputs["actual"])
 
 
 @dataclass(frozen=True, eq=False)

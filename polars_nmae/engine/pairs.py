@@ -11,20 +11,20 @@ from polars_nmae.core.scoring import by_name
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound
-from polars_nmae.engine.cells import VALUES_PER_RUN, Cells, Run, joined, scan
-from polars_nmae.engine.estimates import (
-    apply_formula,
+from polars_nmae.engine.cells import VALUES_PER_RUN, Cells, joined, scan
+from polars_nmae.engine.estimates import checks_persistence
+from polars_nmae.engine.linear import (
+    Linear,
     averaged,
-    checks_persistence,
     linearise,
-    spread_of,
+    spread,
     sum_of_squares,
     unless_too_persistent,
 )
 from polars_nmae.engine.moments import Difference, Signs, products, signed_error
 from polars_nmae.engine.segments import ALL_ROWS
-from polars_nmae.engine.shared_rows import Pair, Pairing, batches, on_shared_rows, own_drivers
-from polars_nmae.uncertainty import delta
+from polars_nmae.engine.shared_rows import Pair, batches, on_shared_rows, own_drivers
+from polars_nmae.uncertainty.delta import difference
 from polars_nmae.uncertainty.intervals import critical_value
 from polars_nmae.uncertainty.layout import Floats, Mask
 from polars_nmae.uncertainty.significance import t_test, win_rate
@@ -53,153 +53,140 @@ class PairTests(NamedTuple):
 @np.errstate(all="ignore")
 def pair_tests(bound: Bound, pairs: Sequence[Pair]) -> tuple[pl.DataFrame, PairTests]:
     """The keys of the segments, and the test of each pair of positions in `bound.preds`."""
-    bound, with_signed = bound.with_units(for_tests=True), checks_persistence(bound)
-    bound, chosen = batches(bound, pairs)
+    with_signed = checks_persistence(bound)
+    bound, chosen = batches(bound.with_units(for_tests=True), pairs)
     found = []
     for batch in chosen:
-        pairing = on_shared_rows(bound, [pairs[at] for at in batch])
-        keys, runs = zip(*_tests(pairing, with_signed=with_signed), strict=True)
+        shared, sides = on_shared_rows(bound, [pairs[at] for at in batch])
+        keys, runs = zip(*_tests(shared, sides, with_signed=with_signed), strict=True)
         found.append(joined(runs, axis=1))
     order = np.argsort(np.concatenate(chosen))
     return pl.concat(keys), PairTests(*(values[order] for values in joined(found, axis=0)))
 
 
-def _tests(pairing: Pairing, *, with_signed: bool) -> Iterator[tuple[pl.DataFrame, PairTests]]:
-    bound, pairs = pairing.bound, pairing.pairs
+def _tests(
+    bound: Bound, pairs: Sequence[Pair], *, with_signed: bool
+) -> Iterator[tuple[pl.DataFrame, PairTests]]:
+    """From one scan, for each of its runs."""
     source, own = bound.source, own_drivers(bound)
     traces = [source.trace(bound.metric, pred) for pred in bound.preds]
-    wanted = [
+    of_models = [
         by_name([source.row_counts(pred)[0], *trace.statistics.values()])
         | by_name([signed_error(trace.scope)] if with_signed else [])
         for pred, trace in zip(bound.preds, traces, strict=True)
     ]
-    if bound.units.are_rows:
-        wanted += [_moments(traces[a], traces[b], own) for a, b in pairs]
+    of_pairs = [_moments(traces[a], traces[b], own) for a, b in pairs if bound.units.are_rows]
     # A test counts its units by their weight, even where the scores are ratios to other sums.
     trace = replace(traces[0], usage=replace(traces[0].usage, denominator=None))
-    with_terms = {driver.name for driver in trace.drivers}
-    for run in scan(bound, wanted, with_terms, by_pattern=pairing.by_pattern):
-        is_present = run.stacked(trace.count.name, range(len(traces))) > 0
+    factors, names = _factors(trace, trace, own), of_models[0].keys() - {ALL_ROWS}
+    for run in scan(bound, [*of_models, *of_pairs], {driver.name for driver in trace.drivers}):
+        is_present, rows = run.parts[trace.count.name] > 0, run.parts[ALL_ROWS]
         if run.pattern is not None and bound.has_rows:
             is_present &= (run.pattern >> np.arange(len(traces))[:, None]) % 2 == 1
-        step, found = max(VALUES_PER_RUN // max(is_present.shape[1], 1), 1), []
-        for start in range(0, len(pairs), step):
-            first, second = map(list, zip(*pairs[start : start + step], strict=True))
+        step, found = max(VALUES_PER_RUN // max(rows.shape[1], 1), 1), []
+        for chunk in (slice(start, start + step) for start in range(0, len(pairs), step)):
+            first, second = np.array(pairs[chunk]).T
             keep = None if is_present.all() else is_present[first] & is_present[second]
-            ours, theirs = (run.cells(side, keep, skip=[ALL_ROWS]) for side in (first, second))
-            moments = {}
-            if bound.units.are_rows:
-                entries = range(len(traces) + start, len(traces) + start + len(first))
-                moments = run.cells(entries, keep).totals
-            all_rows = _all_rows(run, first, second)
-            found.append(_test(trace, own, ours, theirs, moments, all_rows, bound.confidence))
+            ours, theirs = run.cells(names, first, keep), run.cells(names, second, keep)
+            moments = run.cells(of_pairs[0], chunk, keep).totals if of_pairs else {}
+            # A summary may lack one of the two models in a part, and the other then has its rows.
+            either = run.parts_of_cells.sum(np.maximum(rows[first], rows[second]))
+            all_rows = (run.layout.cells if run.layout else run.partition).sum(either)
+            found.append(_test(trace, factors, ours, theirs, moments, all_rows, bound.confidence))
         yield run.keys, joined(found, axis=0)
 
 
 def _factors(ours: Trace, theirs: Trace, own: frozenset[str]) -> list[Statistic]:
     """The statistics in which the difference of the scores is linear, the extra loss first.
 
-    Our slope × our term − their slope × their term is taken as our slope × the terms' difference
-    + the slopes' difference × their term, which does not cancel for similar models. An extreme
+    With slopes s and terms t, a cell's influence is s₁t₁ − s₂t₂. It is taken in the equal form
+    s₁(t₁ − t₂) + (s₁ − s₂)t₂, which keeps its digits when the two models are alike. An extreme
     has no terms, but as a normalizer it cannot turn the sign of the difference either.
     """
     pairs = [(a, b) for a, b in zip(ours.drivers, theirs.drivers, strict=True) if a.has_terms]
     differences: list[Statistic] = [Difference.of(a, b) for a, b in pairs if b.name in own]
-    # A built-in loss gets one slope for both models, so that their difference is zero.
-    return differences + [b for _, b in pairs[ours.metric.is_built_in :]]
+    # A built-in loss gets one slope for both models, so that s₁ − s₂ is zero.
+    return differences + [b for _, b in (pairs[1:] if ours.metric.is_built_in else pairs)]
 
 
 def _moments(ours: Trace, theirs: Trace, own: frozenset[str]) -> dict[str, Statistic]:
     """What the scan takes for one pair where the rows are the units."""
     second = products([*_factors(ours, theirs, own), theirs.weight], 2)
-    signs = Signs(theirs.scope, _SIGNS, ours.drivers[0], theirs.drivers[0])  # type: ignore[arg-type]
+    signs = Signs(theirs.scope, _SIGNS, ours.drivers[0], theirs.drivers[0])
     taken = (s for s in second if s.name not in theirs.statistics and not isinstance(s, Difference))
     return by_name([signs, *taken])
 
 
-def _all_rows(run: Run, first: Sequence[int], second: Sequence[int]) -> Floats:
-    """The rows of each segment, scored or not. In a summary, one model may lack some parts."""
-    columns = [
-        (run.parts[a][ALL_ROWS], run.parts[b][ALL_ROWS]) for a, b in zip(first, second, strict=True)
-    ]
-    is_shared = all(column is columns[0][0] for pair in columns for column in pair)
-    rows = np.array([np.where(a > 0, a, b) for a, b in (columns[:1] if is_shared else columns)])
-    totals = run.partition.sum(run.parts_of_cells.sum(rows))
-    totals = run.groups.sum(totals) if run.groups else totals
-    return np.broadcast_to(totals, (len(first), totals.shape[1]))
-
-
 def _test(
     trace: Trace,
-    own: frozenset[str],
+    factors: Sequence[Statistic],
     ours: Cells,
     theirs: Cells,
     moments: Mapping[str, Floats],
     all_rows: Floats,
     confidence: float,
 ) -> PairTests:
-    factors, terms, totals = _factors(trace, trace, own), {**theirs.terms}, {**theirs.totals}
-    for factor in factors:
-        if isinstance(factor, Difference):
-            name = factor.theirs.name
-            terms[factor.name] = delta.difference(ours.terms[name], theirs.terms[name])
-            totals[factor.name] = delta.difference(ours.totals[name], theirs.totals[name])
-    pair = Cells(terms, totals | dict(moments), ours.partition, ours.groups, ours.layout)
-    scores, has_scores, slopes = _first_order(trace, factors, ours, theirs, pair)
-    linear = linearise(trace, pair, delta.difference(*scores), has_scores, slopes)
-    spread = spread_of(trace, pair, linear, slopes, with_skew=False)
-    spread = unless_too_persistent(spread, trace, [ours, theirs])
-
-    difference, error = linear.score, np.sqrt(spread.variance)
-    # Units that all agree say nothing, unless the predictions are identical.
-    has_test = linear.has_score & ~np.isnan(spread.degrees) & ((error != 0) | (difference == 0))
-    if pair.layout is None or pair.layout.blocks or linear.terms is None:
-        signs = moments[_SIGNS + trace.scope.suffix]
-        wins = (1 - signs / totals[trace.weight.name]) / 2
+    totals, terms = {**theirs.totals, **moments}, {**theirs.terms}
+    for factor in (factor for factor in factors if isinstance(factor, Difference)):
+        name = factor.theirs.name
+        totals[factor.name] = difference(ours.totals[name], theirs.totals[name])
+        terms[factor.name] = difference(ours.terms[name], theirs.terms[name])
+    scores, pair = _subtracted(trace, factors, ours, replace(theirs, totals=totals, terms=terms))
+    our_score, their_score = (averaged(replace(pair, score=s, slopes={})).score for s in scores)
+    pair = averaged(pair)
+    own, layout = spread(pair, with_skew=False), pair.cells.layout
+    if ours.groups is None:
+        own = unless_too_persistent(own, trace, ours)
+    if layout is None or layout.blocks:
+        wins = (1 - moments[_SIGNS + trace.scope.suffix] / pair.total(trace.weight)) / 2
     else:
-        wins = win_rate(
-            pair.layout.leading, linear.terms.loss, linear.terms.weight, linear.terms.rows
-        )
+        counted = next(iter(pair.slopes)), pair.trace.weight, pair.trace.count
+        wins = win_rate(layout.leading, *map(pair.terms, counted))
+    error = np.sqrt(own.variance)
+    test = t_test(pair.score, error, own.degrees)
     return PairTests(
-        all_rows,
-        linear.rows,
-        averaged(trace, pair, scores[0], has_scores),
-        averaged(trace, pair, scores[1], has_scores),
-        difference,
-        linear.has_score,
-        critical_value(confidence, spread.degrees) * error,
-        *t_test(difference, error, spread.degrees),
-        has_test,
-        np.where(np.isnan(difference), np.nan, wins),
-        np.where(linear.has_score, spread.units, np.nan),
+        all_rows=all_rows,
+        rows=pair.total(pair.trace.count),
+        ours=our_score,
+        theirs=their_score,
+        difference=pair.score,
+        has_scores=pair.has_score,
+        margin=critical_value(confidence, own.degrees) * error,
+        statistic=test.statistic,
+        p_value=test.p_value,
+        # Units that all agree say nothing, unless the predictions are identical.
+        has_test=pair.has_score & ~np.isnan(own.degrees) & ((error != 0) | (pair.score == 0)),
+        win_rate=np.where(np.isnan(pair.score), np.nan, wins),
+        units=np.where(pair.has_score, own.units, np.nan),
     )
 
 
-def _first_order(
-    trace: Trace, factors: Sequence[Statistic], ours: Cells, theirs: Cells, pair: Cells
-) -> tuple[Floats, Mask, dict[Statistic, Floats]]:
-    """Our score and theirs, where both are defined, and the difference's slope for each factor."""
+def _subtracted(
+    trace: Trace, factors: Sequence[Statistic], ours: Cells, pair: Cells
+) -> tuple[Floats, Linear]:
+    """Our score and theirs, and their difference. `pair` has their cells, and the `Difference`s."""
     metric, loss = trace.metric, trace.drivers[0]
-    both = {name: np.array([ours.totals[name], theirs.totals[name]]) for name in trace.statistics}
-    if (nans := f"n_nan{trace.scope.suffix}") in both:  # a NaN of either model spoils both scores
-        both[nans] = np.array([both[nans].sum(axis=0)] * 2)
+    # The formula runs on our totals, on theirs, and on ours with a total loss of 1.
+    totals = {n: np.array([c.totals[n] for c in (ours, pair, ours)]) for n in trace.statistics}
+    totals[loss.name][2] = 1
+    if (nans := totals.get(f"n_nan{trace.scope.suffix}")) is not None:
+        nans[:2] = nans[0] + nans[1]  # a NaN of either model spoils both scores
+    varied = factors[1:] if metric.is_built_in else factors
+    drivers = {f: f.theirs if isinstance(f, Difference) else f for f in varied}
     # Both models take the same steps, so that the errors of their slopes cancel.
-    squares: dict[Statistic, Floats] = {}
-    for factor in factors[metric.is_built_in :]:
-        driver = factor.theirs if isinstance(factor, Difference) else factor
-        squares[driver] = squares.get(driver, 0) + np.array([sum_of_squares(pair, factor)] * 2)
-    per_loss = trace.formula_at(loss, pl.lit(1.0)) if metric.is_built_in else None
-    values, has_score, each = apply_formula(trace, both, squares, {"per loss": per_loss})
+    squares = {driver.name: np.zeros_like(totals[loss.name]) for driver in drivers.values()}
+    for factor, driver in drivers.items():
+        squares[driver.name] += sum_of_squares(pair, factor)
+    each = linearise(replace(ours, totals=totals), {trace: list(drivers.values())}, squares)[trace]
 
     slopes = {}
     if metric.is_built_in:
-        # The score is a factor times the total loss, or times its root. For a root,
+        # The score is proportional to the total loss, or to its root. For a root,
         # √a − √b = (a − b) / (√a + √b), which makes the test of two RMSEs that of their MSEs.
-        roots = np.sqrt(both[loss.name]).sum(axis=0) if getattr(metric, "root", False) else 1
-        slopes[factors[0]] = np.where(roots == 0, 0, values["per loss"][0] / roots)
-    for factor in factors[metric.is_built_in :]:
-        if isinstance(factor, Difference):
-            slopes[factor] = each[factor.theirs][0]
-        else:
-            slopes[factor] = each[factor][0] - each[factor][1]
-    return values["score"], has_score[0] & has_score[1], slopes
+        roots = np.sqrt(totals[loss.name][:2]).sum(axis=0) if getattr(metric, "root", False) else 1
+        slopes[factors[0]] = np.where(roots == 0, 0, each.score[2] / roots)
+    for factor, driver in drivers.items():
+        our_slope, their_slope, _ = each.slopes[driver]
+        slopes[factor] = our_slope if isinstance(factor, Difference) else our_slope - their_slope
+    scores, has_scores = each.score[:2], each.has_score[0] & each.has_score[1]
+    return scores, Linear(trace, pair, difference(*scores), has_scores, slopes)

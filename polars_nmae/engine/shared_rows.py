@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,9 @@ from polars_nmae.core.metric import Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.core.trace import Inputs, inputs_suffix, trace_of
 from polars_nmae.engine.bound import Bound
-from polars_nmae.engine.cells import PATTERN, flat_frame, to_array
+from polars_nmae.engine.cells import PATTERN, by_model, to_frame
 from polars_nmae.engine.rows import RowSource
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SCORED_ROWS
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS
 from polars_nmae.engine.stored import BATCH, StoredSource
 from polars_nmae.inputs import reusable
 from polars_nmae.uncertainty.layout import Indices
@@ -26,13 +26,6 @@ Pair: TypeAlias = tuple[int, int]
 
 # Each pair may take columns of the scan, and each model may double its patterns of nulls.
 _MODELS_PER_SCAN = 12
-
-
-class Pairing(NamedTuple):
-    bound: Bound
-    """With `sum_to` done. Each part of its scan is wholly inside or outside a pair's rows."""
-    pairs: Sequence[Pair]
-    by_pattern: bool = False
 
 
 def batches(bound: Bound, pairs: Sequence[Pair]) -> tuple[Bound, list[list[int]]]:
@@ -48,9 +41,10 @@ def batches(bound: Bound, pairs: Sequence[Pair]) -> tuple[Bound, list[list[int]]
     return bound.on(reusable(bound.source.frame)), list(tiles.values())
 
 
-def on_shared_rows(bound: Bound, pairs: Sequence[Pair]) -> Pairing:
+def on_shared_rows(bound: Bound, pairs: Sequence[Pair]) -> tuple[Bound, Sequence[Pair]]:
+    """Data whose scan has each part wholly inside or outside a pair's rows, and the pairs in it."""
     if isinstance(bound.source, StoredSource):
-        return _of_summary(bound, bound.source, pairs)
+        return _of_summary(bound, bound.source, pairs), pairs
     used = sorted({model for pair in pairs for model in pair})
     bound, position = (
         bound.only([bound.preds[at] for at in used]),
@@ -58,15 +52,15 @@ def on_shared_rows(bound: Bound, pairs: Sequence[Pair]) -> Pairing:
     )
     pairs = [(position[ours], position[theirs]) for ours, theirs in pairs]
     if _have_same_rows(bound):
-        return Pairing(bound.summed(), pairs)
+        return bound.summed(), pairs
     statistics = bound.source.trace(bound.metric).statistics.values()
     if len(pairs) > len(used) and not bound.sum_to and all(s.is_additive for s in statistics):
-        return Pairing(_by_pattern(bound, bound.rows("a pattern")), pairs, by_pattern=True)
+        return _by_pattern(bound, bound.rows("a pattern")), pairs
     bound, pairs = _each_pair_masked(bound, pairs, None)
     bound, skipped = bound.summed(), bound.metric.skips(Rows(_placeholders(bound).complete_rows()))
     if skipped is not None and _depends_on_model(bound.metric, [skipped[1]]):
         bound, pairs = _each_pair_masked(bound, pairs, bound.metric)
-    return Pairing(bound, pairs)
+    return bound, pairs
 
 
 def own_drivers(bound: Bound) -> frozenset[str]:
@@ -110,7 +104,7 @@ def _by_pattern(bound: Bound, source: RowSource) -> Bound:
         untested.discard(next(iter(source.models.values())).inputs[suffix]["actual"])
     frame = frame.with_columns(pl.col(untested - source.never_null).fill_null(0.0))
     source = replace(source, frame=frame, never_null=source.never_null | untested)
-    return replace(bound, source=source)
+    return replace(bound, source=source, by_pattern=True)
 
 
 def _each_pair_masked(
@@ -123,23 +117,18 @@ def _each_pair_masked(
     return replace(bound, source=source), [(2 * at, 2 * at + 1) for at in range(len(pairs))]
 
 
-def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Pairing:
-    """A summary can pair two models only where they have a cell's rows both, or one has none."""
+def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Bound:
+    """A summary can pair two models only if, in each cell, they have the same rows or one has none."""
     count, keys = source.trace(bound.metric).count.name, [*map(literal_column, source.keys)]
-    names = list(dict.fromkeys([ALL_ROWS, SCORED_ROWS, NO_ACTUAL, count]))
     frame = bound.collect(source.frame)
     cell = _numbered(frame, [*keys, pl.col(BATCH)])
-    shape, models = (
-        (len(source.preds), cell.max(initial=-1) + 1),
-        frame[PRED].to_physical().to_numpy(),
+    rows, complete, no_actual, scored = (
+        by_model(frame, name, len(source.preds), cell)
+        for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL, count)
     )
-    grids = {name: np.zeros(shape) for name in names}
-    for name, grid in grids.items():
-        grid[models, cell] = to_array(frame[name])
-    rows, scored = grids[ALL_ROWS], grids[count]
     # Equal counts prove nothing, unless each model has every row that has an actual.
-    is_whole = (grids[SCORED_ROWS] + grids[NO_ACTUAL] == rows) | source.common_rows
-    same_keys = np.zeros(shape[1], np.intp)
+    is_whole = (complete + no_actual == rows) | source.common_rows
+    same_keys = np.zeros(rows.shape[1], np.intp)
     if not rows.all():
         same_keys[cell] = _numbered(frame, keys or [pl.lit(0)])
     for a, b in (pair for pair in pairs if pair[0] != pair[1]):
@@ -152,10 +141,10 @@ def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Pa
                 "were not scored on the same rows; summarize them in one call with common_rows=True"
             )
     if scored.all():
-        return Pairing(bound, pairs)
-    states = flat_frame({str(at): s for at, s in enumerate(np.sign(rows) + np.sign(scored))})
+        return bound
+    states = to_frame({str(at): s for at, s in enumerate(np.sign(rows) + np.sign(scored))})
     pattern = pl.Series(PATTERN, _numbered(states, [pl.col(name) for name in states.columns])[cell])
-    return Pairing(bound.on(frame.with_columns(pattern).lazy()), pairs, by_pattern=True)
+    return replace(bound.on(frame.with_columns(pattern).lazy()), by_pattern=True)
 
 
 def _numbered(frame: pl.DataFrame, keys: Sequence[pl.Expr]) -> Indices:

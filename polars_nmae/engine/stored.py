@@ -26,19 +26,23 @@ class StoredSource:
     keys: Sequence[str]
     stored: frozenset[str]
     """The names of its statistics."""
-    weighted: bool
+    metrics: Mapping[str, Metric]
+    actual: str
+    weight: str | None
     common_rows: bool
     height: int
 
     def trace(self, metric: Metric, pred: str | None = None) -> Trace:
         """The same for every prediction, since each has its own rows of the frame."""
-        return trace_of(metric, Inputs.placeholders(metric, weighted=self.weighted))
+        return trace_of(metric, Inputs.placeholders(metric, weighted=self.weight is not None))
 
     def can_score(self, metric: Metric) -> bool:
         return self.stored.issuperset(self.trace(metric).statistics)
 
     def row_counts(self, pred: str) -> list[Statistic]:
-        return row_counts(Inputs.placeholders(None, weighted=self.weighted).complete_rows())
+        return row_counts(
+            Inputs.placeholders(None, weighted=self.weight is not None).complete_rows()
+        )
 
     def only(self, preds: Sequence[str]) -> Self:
         renumbered = pl.col(PRED).cast(pl.String).cast(pl.Enum(preds), strict=False)
@@ -59,19 +63,7 @@ class StoredSource:
 
 
 class Stored(ABC):
-    """What the engine needs of a summary."""
-
-    @property
-    @abstractmethod
-    def metrics(self) -> Mapping[str, Metric]: ...
-
-    @property
-    @abstractmethod
-    def actual(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def weight(self) -> str | None: ...
+    """The base of `Summary`, by which the engine knows one."""
 
     @abstractmethod
     def _source(self) -> StoredSource:

@@ -20,31 +20,28 @@ def statistics_of(
     return by_name([*source.row_counts(pred), *read, *further])
 
 
-def score_table(bound: Bound) -> tuple[pl.LazyFrame, dict[str, tuple[pl.Expr, pl.Expr]]]:
-    """A sorted row for each segment and prediction, with the row counts.
-
-    Also, for each label, the expressions on that table for its score and its number of rows.
-    """
+def score_table(bound: Bound) -> pl.LazyFrame:
+    """A sorted row for each segment and prediction: the counts, "score:<label>" and "rows:<label>"."""
     bound = bound.summed()
     source, segments = bound.source, bound.segments
     preds = source.preds or [""]  # a summary of no rows has no prediction, but has its columns
     wanted = [statistics_of(source, pred, bound.metrics.values()) for pred in preds]
-    table = source.statistics(wanted, segments.split(bound.average_over))
-    traces = {label: source.trace(metric) for label, metric in bound.metrics.items()}
+    table = with_scores(source.statistics(wanted, segments.split(bound.average_over)), bound)
     if not bound.average_over:
-        return table, {label: (trace.score, trace.count.column) for label, trace in traces.items()}
-
+        return table
     means = {name: pl.col(name).sum() for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)}
-    table = table.with_columns(t.score.alias(f"score:{label}") for label, t in traces.items())
-    for label, trace in traces.items():
-        score, rows = pl.col(f"score:{label}"), trace.count.column
+    for label, metric in bound.metrics.items():
+        score, rows = pl.col(f"score:{label}"), pl.col(f"rows:{label}")
         # Each group that has a score counts with its mean row weight.
-        weight = pl.when(score.is_not_null()).then(trace.weight.column / rows)
-        means[f"total:{label}"], means[f"weight:{label}"] = (score * weight).sum(), weight.sum()
+        weight = pl.when(score.is_not_null()).then(source.trace(metric).weight.column / rows)
+        means[f"score:{label}"] = null_if(weight.sum() == 0, (score * weight).sum() / weight.sum())
         means[f"rows:{label}"] = pl.when(score.is_not_null()).then(rows).sum()
-    table = segments.sorted(table.group_by(*segments.columns, PRED).agg(**means), [PRED])
-    return table, {
-        label: (null_if(weight == 0, pl.col(f"total:{label}") / weight), pl.col(f"rows:{label}"))
-        for label in traces
-        for weight in [pl.col(f"weight:{label}")]
-    }
+    return segments.sorted(table.group_by(*segments.columns, PRED).agg(**means), [PRED])
+
+
+def with_scores(statistics: pl.LazyFrame, bound: Bound) -> pl.LazyFrame:
+    columns: dict[str, pl.Expr] = {}
+    for label, metric in bound.metrics.items():
+        trace = bound.source.trace(metric)
+        columns |= {f"score:{label}": trace.score, f"rows:{label}": trace.count.column}
+    return statistics.with_columns(**columns)

@@ -6,9 +6,8 @@ import sys
 import polars as pl
 
 from polars_nmae.core.errors import is_number, require, require_choice, require_fraction
-from polars_nmae.core.metric import Metric, describe
+from polars_nmae.core.metric import ErrorLoss, Metric, describe
 from polars_nmae.core.rows import Rows
-from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import Normalized, normalize
 
 

@@ -3,9 +3,8 @@
 import polars as pl
 
 from polars_nmae.core.errors import is_number, require
-from polars_nmae.core.metric import describe
+from polars_nmae.core.metric import ErrorLoss, describe
 from polars_nmae.core.rows import Rows
-from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.squared import MSE
 
 

@@ -6,9 +6,8 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_nmae.core.errors import require_choice
-from polars_nmae.core.metric import Metric
+from polars_nmae.core.metric import ErrorLoss, Metric
 from polars_nmae.core.rows import Rows
-from polars_nmae.metrics.base import ErrorLoss
 
 Zeros: TypeAlias = Literal["null", "skip"]
 

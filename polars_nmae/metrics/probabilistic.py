@@ -10,9 +10,8 @@ import polars as pl
 from polars_nmae.core.algebra import tree_reduce
 from polars_nmae.core.columns import OR_POINT, Input, quantile_template
 from polars_nmae.core.errors import listed, require, require_fraction
-from polars_nmae.core.metric import Metric, column, describe
+from polars_nmae.core.metric import ErrorLoss, Metric, column, describe
 from polars_nmae.core.rows import Rows
-from polars_nmae.metrics.base import ErrorLoss
 from polars_nmae.metrics.normalizers import normalize
 from polars_nmae.metrics.scaled import MASE_SCALE, Scaled
 

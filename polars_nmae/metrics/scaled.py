@@ -4,10 +4,9 @@ import polars as pl
 
 from polars_nmae.core.algebra import squared
 from polars_nmae.core.columns import Input
-from polars_nmae.core.metric import column
+from polars_nmae.core.metric import ErrorLoss, column
 from polars_nmae.core.rows import Rows
 from polars_nmae.metrics.absolute import MAE
-from polars_nmae.metrics.base import ErrorLoss
 
 MASE_SCALE = "mase_scale"
 MSSE_SCALE = "msse_scale"

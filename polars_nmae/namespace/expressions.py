@@ -24,6 +24,9 @@ class MetricsNamespace(Methods[pl.Expr]):
     def score(self, metric: str | Metric, pred: Pred, *, weight: Weight = None) -> pl.Expr:
         """Score with any `Metric`, built in or your own.
 
+        Rows with a null in any input are left out, and the score is null where none remain. A NaN
+        makes it NaN. This holds for each metric's own method too.
+
         Parameters
         ----------
         metric
@@ -31,7 +34,7 @@ class MetricsNamespace(Methods[pl.Expr]):
         pred
             The prediction. A selector or a list of names gives one column for each.
         weight
-            Row weights.
+            Row weights. A weight of 2 counts as the row written twice.
 
         Returns
         -------

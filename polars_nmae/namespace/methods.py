@@ -24,19 +24,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(|e|)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -58,22 +46,14 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mae / normalizer`.
 
-        Null where the normalizer is zero. Rows with a null in any input are left out, and the score
-        is null where none remain. A NaN makes it NaN.
+        Null where the normalizer is zero. See `score` for `pred`, `weight`, missing values and the
+        result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         normalizer
             What to divide by: the actuals' "mean", "mean_abs", "range", "std", "iqr", "median" or
             "max", a positive number, or `pl.col(name)` for the mean of that column.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -95,19 +75,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `sum(|e|) / sum(|y|)`.
 
-        Null where all actuals are zero. Rows with a null in any input are left out, and the score
-        is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        Null where all actuals are zero. See `score` for `pred`, `weight`, missing values and the
+        result.
 
         Examples
         --------
@@ -129,21 +98,12 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `quantile(|e|)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         quantile
             The share of the rows, from 0 to 1. Only 0.5 can be used with a weight.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -165,19 +125,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `max(|e|)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -199,19 +147,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `median(|e|)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -236,23 +172,14 @@ class Methods(ABC, Generic[Result]):
         With y the actual, p the prediction and e = p − y: `mean(|e| ≤ tolerance), or ≤ tolerance ×
         |y| if relative`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         tolerance
             The largest error that counts as a hit.
         relative
             Whether the tolerance is a fraction of the absolute actual.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -275,19 +202,8 @@ class Methods(ABC, Generic[Result]):
         With y the actual, p the prediction and e = p − y: `2 × cov(y, p) / (var(y) + var(p) +
         bias²)`.
 
-        Null where all actuals and predictions are one and the same number. Rows with a null in any
-        input are left out, and the score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        Null where all actuals and predictions are one and the same number. See `score` for `pred`,
+        `weight`, missing values and the result.
 
         Examples
         --------
@@ -311,19 +227,8 @@ class Methods(ABC, Generic[Result]):
         − 1)² + (mean(p) / mean(y) − 1)²)`.
 
         This is the form of 2009. Null where the actuals, or the predictions, are all the same, and
-        where the mean actual is zero. Rows with a null in any input are left out, and the score is
-        null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        where the mean actual is zero. See `score` for `pred`, `weight`, missing values and the
+        result.
 
         Examples
         --------
@@ -345,19 +250,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `cov(y, p) / (std(y) × std(p))`.
 
-        Null where the actuals, or the predictions, are all the same. Rows with a null in any input
-        are left out, and the score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        Null where the actuals, or the predictions, are all the same. See `score` for `pred`,
+        `weight`, missing values and the result.
 
         Examples
         --------
@@ -379,20 +273,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `pearson(rank(y), rank(p))`.
 
-        Null where the actuals, or the predictions, are all the same. It takes no weight. Rows with
-        a null in any input are left out, and the score is null where none remain. A NaN makes it
-        NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        Null where the actuals, or the predictions, are all the same. It takes no weight. See
+        `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -416,21 +298,13 @@ class Methods(ABC, Generic[Result]):
         p^(1−k) / (1−k) + p^(2−k) / (2−k)))`.
 
         Unless the power is 0, it is NaN where a prediction is not positive. It is also NaN where an
-        actual is negative (from power 1) or zero (from power 2). Rows with a null in any input are
-        left out, and the score is null where none remain. A NaN makes it NaN.
+        actual is negative (from power 1) or zero (from power 2). See `score` for `pred`, `weight`,
+        missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         power
             The power k: at most 0, or at least 1. Poisson is 1 and gamma is 2.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -452,19 +326,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(arctan(|e| / |y|))`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -486,22 +348,14 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(|e| / |y|)`.
 
-        Null where an actual is zero and its prediction is not, unless `zeros="skip"`. Rows with a
-        null in any input are left out, and the score is null where none remain. A NaN makes it NaN.
+        Null where an actual is zero and its prediction is not, unless `zeros="skip"`. See `score`
+        for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         zeros
             With "null", a zero actual that was missed makes the score null. With "skip", all rows
             with a zero actual are left out.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -523,22 +377,14 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(e / |y|)`.
 
-        Null where an actual is zero and its prediction is not, unless `zeros="skip"`. Rows with a
-        null in any input are left out, and the score is null where none remain. A NaN makes it NaN.
+        Null where an actual is zero and its prediction is not, unless `zeros="skip"`. See `score`
+        for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         zeros
             With "null", a zero actual that was missed makes the score null. With "skip", all rows
             with a zero actual are left out.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -560,19 +406,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(2 × |e| / (|y| + |p|))`.
 
-        It runs from 0 to 2. A row where both values are zero has no error. Rows with a null in any
-        input are left out, and the score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        It runs from 0 to 2. A row where both values are zero has no error. See `score` for `pred`,
+        `weight`, missing values and the result.
 
         Examples
         --------
@@ -594,22 +429,14 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `median(|e| / |y|)`.
 
-        Null where an actual is zero and its prediction is not, unless `zeros="skip"`. Rows with a
-        null in any input are left out, and the score is null where none remain. A NaN makes it NaN.
+        Null where an actual is zero and its prediction is not, unless `zeros="skip"`. See `score`
+        for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         zeros
             With "null", a zero actual that was missed makes the score null. With "skip", all rows
             with a zero actual are left out.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -633,19 +460,12 @@ class Methods(ABC, Generic[Result]):
         the quantiles`.
 
         It is the weighted interval score (WIS) of forecast hubs. Compare models on the same
-        quantiles. Rows with a null in any input are left out, and the score is null where none
-        remain. A NaN makes it NaN.
+        quantiles. See `score` for `weight`, missing values and the result.
 
         Parameters
         ----------
         quantiles
             The forecast of each quantile, as in `{0.1: "low", 0.5: "median", 0.9: "high"}`.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -673,19 +493,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(y ≤ p)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -707,9 +515,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(lower ≤ y ≤ upper)`.
 
-        Both ends belong to the interval. One whose lower end is above its upper covers nothing.
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
+        Both ends belong to the interval. One whose lower end is above its upper covers nothing. See
+        `score` for `weight`, missing values and the result.
 
         Parameters
         ----------
@@ -717,12 +524,6 @@ class Methods(ABC, Generic[Result]):
             The lower end of each interval.
         upper
             The upper end.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -751,8 +552,7 @@ class Methods(ABC, Generic[Result]):
         With y the actual, p the prediction and e = p − y: `mean(upper − lower + 2 / (1 − level) ×
         distance of y from the interval)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
+        See `score` for `weight`, missing values and the result.
 
         Parameters
         ----------
@@ -762,12 +562,6 @@ class Methods(ABC, Generic[Result]):
             The upper end.
         level
             The share of actuals that the interval is meant to hold, such as 0.8.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -795,8 +589,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(upper − lower)`.
 
-        An interval whose lower end is above its upper has a negative width. Rows with a null in any
-        input are left out, and the score is null where none remain. A NaN makes it NaN.
+        An interval whose lower end is above its upper has a negative width. See `score` for
+        `weight`, missing values and the result.
 
         Parameters
         ----------
@@ -804,12 +598,6 @@ class Methods(ABC, Generic[Result]):
             The lower end of each interval.
         upper
             The upper end.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -836,21 +624,12 @@ class Methods(ABC, Generic[Result]):
         With y the actual, p the prediction and e = p − y: `mean((1 − quantile) × e if e > 0, else
         quantile × |e|)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         quantile
             The quantile that is forecast, from 0 to 1.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -872,19 +651,12 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `crps / mean(|y|)`.
 
-        Null where all actuals are zero. Rows with a null in any input are left out, and the score
-        is null where none remain. A NaN makes it NaN.
+        Null where all actuals are zero. See `score` for `weight`, missing values and the result.
 
         Parameters
         ----------
         quantiles
             The forecast of each quantile, as in `{0.1: "low", 0.5: "median", 0.9: "high"}`.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -917,23 +689,15 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(pinball loss / scale)`.
 
-        Rows whose scale is zero or null are left out. Rows with a null in any input are left out,
-        and the score is null where none remain. A NaN makes it NaN.
+        Rows whose scale is zero or null are left out. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         quantile
             The quantile that is forecast, from 0 to 1.
         scale
             The mean absolute seasonal change of each row's series. `History` supplies the default.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -959,21 +723,13 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(|e| / scale)`.
 
-        Rows whose scale is zero or null are left out. Rows with a null in any input are left out,
-        and the score is null where none remain. A NaN makes it NaN.
+        Rows whose scale is zero or null are left out. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         scale
             The mean absolute seasonal change of each row's series. `History` supplies the default.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -999,21 +755,13 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(e² / scale)`.
 
-        Rows whose scale is zero or null are left out. Rows with a null in any input are left out,
-        and the score is null where none remain. A NaN makes it NaN.
+        Rows whose scale is zero or null are left out. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         scale
             The mean squared seasonal change of each row's series. `History` supplies the default.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1039,21 +787,13 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mae / mae of the baseline`.
 
-        Null where the baseline makes no error. Rows with a null in any input are left out, and the
-        score is null where none remain. A NaN makes it NaN.
+        Null where the baseline makes no error. See `score` for `pred`, `weight`, missing values and
+        the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         baseline
             The prediction to beat. Only rows that have both predictions are scored.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1079,21 +819,13 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `√msse`.
 
-        Rows whose scale is zero or null are left out. Rows with a null in any input are left out,
-        and the score is null where none remain. A NaN makes it NaN.
+        Rows whose scale is zero or null are left out. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         scale
             The mean squared seasonal change of each row's series. `History` supplies the default.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1119,19 +851,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(e)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -1155,22 +875,14 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `bias / normalizer`.
 
-        Null where the normalizer is zero. Rows with a null in any input are left out, and the score
-        is null where none remain. A NaN makes it NaN.
+        Null where the normalizer is zero. See `score` for `pred`, `weight`, missing values and the
+        result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         normalizer
             What to divide by: the actuals' "mean", "mean_abs", "range", "std", "iqr", "median" or
             "max", a positive number, or `pl.col(name)` for the mean of that column.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1192,19 +904,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `sum(e)`.
 
-        It is also known as the cumulative forecast error. Rows with a null in any input are left
-        out, and the score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        It is also known as the cumulative forecast error. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Examples
         --------
@@ -1226,19 +927,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(e²)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -1260,19 +949,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean((log(1 + p) − log(1 + y))²)`.
 
-        NaN where an actual or a prediction is negative. Rows with a null in any input are left out,
-        and the score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        NaN where an actual or a prediction is negative. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Examples
         --------
@@ -1296,22 +974,14 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `rmse / normalizer`.
 
-        Null where the normalizer is zero. Rows with a null in any input are left out, and the score
-        is null where none remain. A NaN makes it NaN.
+        Null where the normalizer is zero. See `score` for `pred`, `weight`, missing values and the
+        result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         normalizer
             What to divide by: the actuals' "mean", "mean_abs", "range", "std", "iqr", "median" or
             "max", a positive number, or `pl.col(name)` for the mean of that column.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1334,19 +1004,7 @@ class Methods(ABC, Generic[Result]):
         With y the actual, p the prediction and e = p − y: `1 − mse / var(y)`.
 
         It is also known as the Nash-Sutcliffe efficiency. Null where the actuals are all the same.
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -1368,19 +1026,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `√mse`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -1402,19 +1048,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `√msle`.
 
-        NaN where an actual or a prediction is negative. Rows with a null in any input are left out,
-        and the score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        NaN where an actual or a prediction is negative. See `score` for `pred`, `weight`, missing
+        values and the result.
 
         Examples
         --------
@@ -1436,19 +1071,8 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `1 − var(e) / var(y)`.
 
-        Null where the actuals are all the same. Rows with a null in any input are left out, and the
-        score is null where none remain. A NaN makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        Null where the actuals are all the same. See `score` for `pred`, `weight`, missing values
+        and the result.
 
         Examples
         --------
@@ -1471,21 +1095,12 @@ class Methods(ABC, Generic[Result]):
         With y the actual, p the prediction and e = p − y: `mean(e² / 2 if |e| ≤ delta, else delta ×
         (|e| − delta / 2))`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Parameters
         ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
         delta
             The absolute error at which the loss turns from squared to linear.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
 
         Examples
         --------
@@ -1507,19 +1122,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(log(cosh(e)))`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -1541,19 +1144,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(y)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------
@@ -1575,19 +1166,7 @@ class Methods(ABC, Generic[Result]):
 
         With y the actual, p the prediction and e = p − y: `mean(p)`.
 
-        Rows with a null in any input are left out, and the score is null where none remain. A NaN
-        makes it NaN.
-
-        Parameters
-        ----------
-        pred
-            The prediction. A selector or a list of names gives one column for each.
-        weight
-            Row weights. A weight of 2 counts as the row written twice.
-
-        Returns
-        -------
-        A Float64 aggregation. On a Series, a float, or None where the score is undefined.
+        See `score` for `pred`, `weight`, missing values and the result.
 
         Examples
         --------

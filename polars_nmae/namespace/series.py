@@ -29,6 +29,8 @@ class SeriesMetrics(Methods[float | None]):
     def score(self, metric: str | Metric, pred: Any, *, weight: Any = None) -> float | None:
         """Score with any `Metric`, built in or your own.
 
+        Rows with a null in any input are left out. A NaN makes the score NaN.
+
         Parameters
         ----------
         metric

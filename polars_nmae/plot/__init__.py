@@ -1,6 +1,6 @@
 """Altair charts of the analyses' tables. They need the extra `[report]`."""
 
-from polars_nmae.extras import needs_extra
+from polars_nmae.core.errors import needs_extra
 
 with needs_extra("report"):
     from polars_nmae.plot.calibrations import calibration

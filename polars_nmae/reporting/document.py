@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_nmae.core.columns import Input
+from polars_nmae.core.errors import needs_extra
 from polars_nmae.core.metric import LossMetric
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.options import Options
-from polars_nmae.engine.stored import Stored
-from polars_nmae.extras import needs_extra
 from polars_nmae.inputs import Columns, History, PathLike, StorageOptions, atomic_write
 from polars_nmae.metrics import MAE
 from polars_nmae.metrics.catalogue import Metrics, labelled_metrics
+from polars_nmae.summaries import Summary
 
 if TYPE_CHECKING:
     import altair as alt
@@ -174,7 +174,7 @@ def report_of(
         from polars_nmae.reporting.figures import figures
         from polars_nmae.reporting.page import render
 
-    labelled = labelled_metrics(metrics, data.metrics if isinstance(data, Stored) else None)
+    labelled = labelled_metrics(metrics, data.metrics if isinstance(data, Summary) else None)
     if not any(isinstance(metric, LossMetric) for metric in labelled.values()):
         labelled = {"mae": MAE(), **labelled}
     analysis = analyse(bind(data, actual, pred, labelled, options, takes_only_date=True))

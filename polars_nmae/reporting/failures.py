@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from polars_nmae.analyses.comparison import comparison_table
-from polars_nmae.analyses.worst.analysis import worst_table
+from polars_nmae.analyses.worst.table import worst_table
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.segments import GROUPING, users_name
 from polars_nmae.plot.labels import texts

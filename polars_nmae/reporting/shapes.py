@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_nmae.analyses.evaluation import evaluate
+from polars_nmae.analyses.public import evaluate
 from polars_nmae.analyses.worst.bins import spread_sample
 from polars_nmae.core.columns import quantile_name
 from polars_nmae.core.trace import inputs_suffix

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_nmae.analyses.changes import change_table
+from polars_nmae.analyses.changes import OUTPUTS, change_table
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import key_column, users_name
@@ -17,7 +17,7 @@ PERIOD = "period"
 _OURS = "polars_nmae_period"
 _MOST_PERIODS = 120
 # A key of such a name cannot stand in the table of `change`.
-_CHANGE_COLUMNS = ("", "before", "after", "difference", "n_before", "n_after", "p_value")
+_CHANGE_COLUMNS = {"", *(name for name, *_ in OUTPUTS)}
 
 
 @dataclass(frozen=True, eq=False)

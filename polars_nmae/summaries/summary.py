@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_nmae.analyses.evaluation import evaluate
+from polars_nmae.analyses.public import evaluate
 from polars_nmae.core.columns import Input, literal_column, to_expr
 from polars_nmae.core.errors import require_distinct, unknown
 from polars_nmae.core.metric import Metric
@@ -191,7 +191,9 @@ class Summary(Stored):
             preds,
             keys,
             stored=frozenset(self._cells.columns) - {*keys, PRED, BATCH},
-            weighted=self.weight is not None,
+            metrics=self._metrics,
+            actual=self.actual,
+            weight=self.weight,
             common_rows=self._definition.common_rows,
             height=self._cells.height,
         )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,47 +13,38 @@ _ROUNDING = 1e-11
 """A variance below this share of its terms' sum of squares is only rounding error."""
 
 
-class Terms(NamedTuple):
-    """What each cell adds to the quantities behind a score."""
-
-    influence: Floats
-    """To the score itself, to first order. Over a segment, these add up to zero."""
-    loss: Floats
-    weight: Floats
-    size: Floats
-    """To the score's denominator."""
-    rows: Floats
-    scale: Floats
-    """Per segment: the sum of squares of the influences' parts, to which rounding is relative."""
-
-
 def difference(ours: Floats, theirs: Floats) -> Floats:
     """Exactly zero for two sums that differ only by the order in which they were added up."""
     found = ours - theirs
-    return np.where(np.abs(found) < 1e-14 * np.abs(theirs), 0.0, found)
-
-
-def weight_slope(slopes: Sequence[Floats], totals: Sequence[Floats], weight: Floats) -> Floats:
-    """The slope for the total weight that makes the influences of a segment add up to zero."""
-    parts = (slope * total for slope, total in zip(slopes, totals, strict=True))
-    return -sum(parts, np.zeros_like(weight)) / weight
+    return np.where(np.abs(found) < 1e-13 * np.abs(theirs), 0.0, found)
 
 
 def influences(
     slopes: Sequence[Floats], terms: Sequence[Floats], cells: Partition
 ) -> tuple[Floats, Floats]:
-    """`Terms.influence` and `Terms.scale`, from the slope and the terms of each statistic."""
+    """What each cell adds to the score, from the slope and the terms of each statistic.
+
+    Also each segment's sum of the squares of the parts, to which rounding error is relative.
+    """
     parts = [cells.repeat(slope) * values for slope, values in zip(slopes, terms, strict=True)]
     squares = [cells.sum(part * part) for part in parts]
     return sum(parts[1:], parts[0]), sum(squares[1:], squares[0])
 
 
-def spread_of_cells(layout: Layout, terms: Terms, *, with_skew: bool) -> Spread:
-    cells, influence, floor = layout.cells, terms.influence, _ROUNDING * terms.scale
+def spread_of_cells(
+    layout: Layout,
+    influence: Floats,
+    scale: Floats,
+    weight: Floats,
+    size: Floats,
+    loss: Floats | None,
+) -> Spread:
+    """`variances.spread`, with no variance where the influences are only rounding error."""
+    cells, floor = layout.cells, _ROUNDING * scale
     if (is_flat := cells.sum(influence * influence) <= floor).any():
         influence = np.where(cells.repeat(is_flat), 0.0, influence)
-    loss = centred(terms.loss, terms.weight, cells) if with_skew else None
-    found = spread(layout, influence, terms.weight, terms.size, loss)
+    loss = None if loss is None else centred(loss, weight, cells)
+    found = spread(layout, influence, weight, size, loss)
     return found._replace(variance=np.where(found.variance <= floor, 0.0, found.variance))
 
 
@@ -87,31 +77,25 @@ def skewness(mean: Floats, second: Sequence[Floats], third: Sequence[Floats]) ->
     return np.where(variance > 1e-8 * second[0], central(third) / variance**1.5, 0.0)
 
 
-def mean_of_groups(
-    score: Floats, is_defined: Mask, mean_weight: Floats, groups: Partition
-) -> Floats:
-    """Each segment's mean of the scores of its groups, which count with their mean row weight."""
-    total = groups.sum(np.where(is_defined, score * mean_weight, 0))
-    return total / groups.sum(np.where(is_defined, mean_weight, 0))
-
-
 def terms_of_mean(
-    score: Floats, is_defined: Mask, terms: Terms, in_groups: Partition, in_segments: Partition
-) -> Terms:
-    """The terms of `mean_of_groups`, from those of the groups' own scores.
+    score: Floats,
+    has_score: Mask,
+    influence: Floats,
+    weight: Floats,
+    rows: Floats,
+    groups: Partition,
+) -> tuple[Floats, Floats, Floats]:
+    """For a mean of groups' scores: what each cell adds to its total, its weight and its count.
 
-    Where units such as times cut through a group, each cell gets its share of the group's score,
-    plus its own influence on that score.
+    A group that has a score counts with its mean row weight. Where units such as times cut through
+    a group, each cell gets its share of the group's score, plus its own influence on that score.
     """
-    rows, counts = in_groups.sum(terms.rows), in_groups.repeat(is_defined)
-    mean_weight = in_groups.repeat(in_groups.sum(terms.weight) / rows)
-    share = np.where(counts, terms.rows / in_groups.repeat(rows), 0)
-    own = np.where(np.isnan(terms.influence), 0, terms.influence)
-    of_score = in_groups.repeat(score) * share
-    is_tie = np.abs(of_score + own) < 1e-12 * np.abs(of_score)  # what is left is rounding error
-    loss = np.where(counts & ~is_tie, (of_score + own) * mean_weight, 0)
-    weight = np.where(counts, share * mean_weight, 0)
-    total = in_segments.sum(weight)
-    slopes = [1 / total, weight_slope([1 / total], [in_segments.sum(loss)], total)]
-    influence, scale = influences(slopes, [loss, weight], in_segments)
-    return Terms(influence, loss, weight, weight, share, scale)
+    all_rows, counts = groups.sum(rows), groups.repeat(has_score) & (rows > 0)
+    share, mean_weight = (
+        rows / groups.repeat(all_rows),
+        groups.repeat(groups.sum(weight) / all_rows),
+    )
+    of_score = groups.repeat(score) * share
+    value = difference(of_score, -np.where(np.isnan(influence), 0, influence))
+    terms = np.where(counts, [value * mean_weight, share * mean_weight, share], 0)
+    return terms[0], terms[1], terms[2]

@@ -25,9 +25,8 @@ def interval(
     spread: Spread,
     confidence: float,
     bounds: tuple[float, float],
-    *,
     is_skewed: bool,
-    mostly_cancels: Mask,
+    mostly_cancels: Mask | bool,
 ) -> Ends:
     """`is_skewed` is for a mean loss, and `mostly_cancels` says that of its denominator's terms."""
     least, most = bounds

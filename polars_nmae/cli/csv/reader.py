@@ -17,8 +17,7 @@ from cyclopts import Parameter
 from polars_nmae.cli.csv.lines import Dialect, check_lines
 from polars_nmae.cli.csv.numbers import Decimals, find_decimals, parse_numbers
 from polars_nmae.cli.headers import Wanted, folded
-from polars_nmae.core.errors import fail_if
-from polars_nmae.extras import needs_extra
+from polars_nmae.core.errors import fail_if, needs_extra
 from polars_nmae.inputs import collect
 
 _SEPARATORS = ",;\t|"

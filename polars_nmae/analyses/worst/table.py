@@ -1,4 +1,4 @@
-"""The steps of `worst_segments` that read rows: excess loss, the search, and the scores."""
+"""The table of `worst_segments`: its limits, each row's excess loss, and the findings' scores."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,26 +9,77 @@ import polars as pl
 from polars_nmae.analyses.worst.conditions import encode
 from polars_nmae.analyses.worst.search import SIGNIFICANCE, Finding, Search
 from polars_nmae.analyses.worst.significance import Sample
-from polars_nmae.core.algebra import squared
+from polars_nmae.core.errors import require, require_count
 from polars_nmae.core.metric import LossMetric
 from polars_nmae.core.rows import Rows
 from polars_nmae.core.statistics import Statistic, Sum
 from polars_nmae.core.trace import Trace
-from polars_nmae.engine.bound import Bound
-from polars_nmae.engine.cells import layout_of, to_array
-from polars_nmae.engine.estimates import apply_formula
+from polars_nmae.engine.bound import Bound, Frame
+from polars_nmae.engine.cells import Cells, layout_of
+from polars_nmae.engine.linear import linearise
+from polars_nmae.engine.moments import product
 from polars_nmae.engine.segments import key_column, users_name
 from polars_nmae.engine.tables import score_table
 from polars_nmae.engine.units import Units
-from polars_nmae.inputs import collect
+from polars_nmae.inputs import Columns, as_list, collect
 from polars_nmae.uncertainty.layout import Floats, Partition
 
+MAX_COMBINATIONS = 1_000
+MAX_CANDIDATES = 20_000_000
+MAX_TOP = 100
+_CONDITIONS_PER_COLUMN = 60
 # Columns with many values keep their most suspect ones, so that all tables stay within this.
 _MOST_CELLS = 4_000_000
 _FINDINGS_PER_PASS = 10
 
 
-def find_worst(
+def require_plain_columns(over: Columns) -> None:
+    for column in as_list(over):
+        if isinstance(column, pl.Expr) and not column.meta.is_column_selection():
+            raise ValueError(
+                f"over takes columns, so that a segment can name them; add {column} with with_columns"
+            )
+
+
+def worst_table(
+    bound: Bound, over: Sequence[str], max_depth: int = 2, min_rows: int = 30, top: int = 10
+) -> Frame:
+    """The findings for the first prediction, with each segment also `in_words`."""
+    for option, value in {"max_depth": max_depth, "min_rows": min_rows, "top": top}.items():
+        require_count(option, value)
+    require(top <= MAX_TOP, "top", top, f"at most {MAX_TOP}")
+    metric, schema = bound.loss_metric("worst_segments"), bound.source.frame.collect_schema()
+    for column in over:
+        if schema[column].is_nested() or schema[column] in (pl.Binary, pl.Object):
+            raise TypeError(
+                f"over column {users_name(column)!r} has dtype {schema[column]}; "
+                "use text, numbers or dates"
+            )
+    depth = min(max_depth, len(over))
+    _require_small_search(len(over), depth)
+    other = "rest_score" if bound.baseline is None else "baseline_score"
+    numbers = dict.fromkeys(["score", other, "excess_share", "p_adjusted", "n_units"], pl.Float64())
+    columns = {"segment": pl.String(), "n": pl.Int64(), **numbers, "in_words": pl.String()}
+
+    def table() -> pl.DataFrame:
+        found = _find_worst(bound.by([]), metric, over, depth=depth, min_rows=min_rows, top=top)
+        return pl.DataFrame(found, columns, orient="row")
+
+    return pl.defer(table, schema=columns) if bound.is_lazy else table()
+
+
+def _require_small_search(columns: int, depth: int) -> None:
+    counts = {size: math.comb(columns, size) for size in range(1, depth + 1)}
+    candidates = sum(count * _CONDITIONS_PER_COLUMN**size for size, count in counts.items())
+    if sum(counts.values()) > MAX_COMBINATIONS or candidates > MAX_CANDIDATES:
+        raise ValueError(
+            f"{columns} columns at max_depth={depth} are too large a search (the limits are "
+            f"{MAX_COMBINATIONS:,} combinations of columns and {MAX_CANDIDATES:,} candidates); "
+            "pass fewer columns or a lower max_depth"
+        )
+
+
+def _find_worst(
     bound: Bound, metric: LossMetric, over: Sequence[str], *, depth: int, min_rows: int, top: int
 ) -> list[tuple[str, int, float, float, float, float | None, float, str]]:
     pred = next(name for name in bound.preds if name != bound.baseline)
@@ -103,9 +154,10 @@ def _has_loss(rows: pl.DataFrame, trace: Trace, metric: LossMetric) -> bool:
 def _excess(rows: pl.DataFrame, trace: Trace) -> Floats:
     """Each row's influence on the score. For NMAE, that sets its error against its actual."""
     sums: list[Statistic] = [driver for driver in trace.drivers if isinstance(driver, Sum)]
-    frame = _totals(rows, trace, **{f"{s.name}²": squared(s.row_terms()).sum() for s in sums})
-    totals = {column.name: to_array(column) for column in frame}
-    *_, slopes = apply_formula(trace, totals, {s: totals[f"{s.name}²"] for s in sums}, {})
+    squares = {product(s, s).name: product(s, s).aggregate() for s in sums}
+    slopes = linearise(Cells.of_totals(_totals(rows, trace, **squares)), {trace: sums})[
+        trace
+    ].slopes
     terms = [s.row_terms() * slope.item() for s, slope in slopes.items()]
     total, weight = pl.sum_horizontal(terms), trace.scope.row_weights()
     mean, size = collect(rows.lazy().select(total.sum() / weight.sum(), size=terms[0].max())).row(0)
@@ -148,7 +200,7 @@ def _scores(
         }
         flags = (pl.lit(pl.Series(mask)).alias(key_column(name)) for name, mask in masks.items())
         flagged = bound.on(bound.source.frame.with_columns(flags)).in_memory()
-        table, _ = score_table(flagged.by(list(masks), [[name] for name in masks]))
+        table = score_table(flagged.by(list(masks), [[name] for name in masks]))
         sides = collect(table.select(score=trace.score, loss=trace.drivers[0].column))
         # Each finding has a row for each model on the rest, and then one for each on the segment.
         for scores, losses in sides.iter_slices(2 * models):

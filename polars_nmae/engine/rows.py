@@ -78,7 +78,7 @@ class RowSource:
         leading = [*map(pl.col, segments.columns), *shared]
         if len(columns) == 1:
             return table.select(*leading, pl.lit(self.preds[0], names).alias(PRED))
-        preds = pl.lit(pl.Series([self.preds], dtype=pl.Array(names, len(columns)))).first()
+        preds = pl.lit(self.preds, pl.Array(names, len(columns)))
         return table.select(*leading, preds.alias(PRED), **own).explode(PRED, *own)
 
     def scan(

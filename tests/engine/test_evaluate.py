@@ -2,12 +2,15 @@
 
 import math
 import operator
+import subprocess
+import sys
 from functools import reduce
 
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
 from tests.support import (
@@ -191,3 +194,24 @@ def test_nan_stays_in_its_own_segments():
     table = pn.evaluate(frame, "y", "p", ["max_error", "medae"], by="g", subtotals="rollup")
     assert table["max_error"].to_list() == close([math.nan, math.nan, 2])
     assert table["medae"].to_list() == close([math.nan, math.nan, 2])
+
+
+@pytest.mark.parametrize("ci", [None, 0.9])
+def test_a_filter_on_a_key_of_a_lazy_table_reaches_the_scan(tmp_path, ci):
+    sample().write_parquet(tmp_path / "rows.parquet")
+    query = pn.evaluate(pl.scan_parquet(tmp_path / "rows.parquet"), "y", ["p", "q"], by="g", ci=ci)
+    scan = query.filter(g="a").explain().partition("Parquet SCAN")[2]
+    assert "SELECTION" in scan
+    assert "PROJECT 4/9 COLUMNS" in scan
+    assert_frame_equal(query.filter(g="a").collect(), query.collect().filter(g="a"))
+
+
+def test_a_plain_table_loads_no_numpy():
+    code = (
+        "import sys, polars as pl, polars_nmae as pn, polars_nmae.cli.app;"
+        "rows = pl.DataFrame({'g': [1, 2], 'y': [1, 2], 'p': [2, 4]});"
+        "pn.evaluate(rows, 'y', 'p', by='g', subtotals='rollup', average_over='y');"
+        "pn.summarize(rows, 'y', 'p', by='g').evaluate();"
+        "print('numpy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -117,7 +117,7 @@ def test_common_rows_of_many_models_take_one_mask():
     frame = pl.LazyFrame({"y": [0, 0], **{f"m{i}": [1, None if i == 7 else 5] for i in range(100)}})
     query = pn.evaluate(frame, "y", cs.starts_with("m"), "mae", common_rows=True)
     assert query.collect()["mae"].to_list() == [1] * 100
-    assert query.explain(optimized=False).count("all_horizontal") <= 1
+    assert query.explain(optimized=False).count('alias("shared:') == 1
 
 
 def test_paths_folders_and_globs(tmp_path):

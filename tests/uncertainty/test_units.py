@@ -12,6 +12,7 @@ from scipy import stats
 import polars_nmae as pn
 from benchmarks.rates import persistent
 from polars_nmae.engine import units
+from polars_nmae.uncertainty import variances
 from tests.support import MERGEABLE, close, each, sample
 
 RNG = np.random.default_rng(0)
@@ -35,36 +36,28 @@ def half_width(frame=PANEL, **options):
     return None if low is None else (high - low) / 2
 
 
-def pulls(*keys):
+def influences(*keys):
     error = pl.col("p") - pl.col("y")
     terms = PANEL.with_columns(z=(error - error.mean()) / pl.len())
     return terms.group_by(keys).agg(pl.col("z").sum()).sort(keys)["z"].to_numpy()
 
 
 def long_run(z):
-    length = len(z)
-    observed = z[1:] @ z[:-1] / (z @ z)
-    r = min(max(observed + (1 + 3 * observed) / length, 0), 0.97)
-    waves = [math.pi * j / length for j in range(1, int(0.35 * length ** (2 / 3)) + 1)]
-    powers = [
-        2
-        * sum(x * math.cos(w * (t + 0.5)) for t, x in enumerate(z)) ** 2
-        * (1 + r * r - 2 * r * math.cos(w))
-        / (1 - r) ** 2
-        for w in waves
-    ]
-    return np.mean(powers), len(waves), length * (1 - r) / (1 + r)
+    [variance], degrees, [share] = variances.long_run(z[None])
+    return variance, degrees, len(z) * share
 
 
 def test_time_follows_its_definition():
-    variance, degrees, count = long_run(pulls("t"))
+    variance, degrees, count = long_run(influences("t"))
     assert half_width(time="t") == close(stats.t.ppf(0.975, degrees) * math.sqrt(variance), 1e-6)
     assert table(time="t")["n_units"].item() == round(count, 1)
 
 
 def test_two_way_follows_its_definition():
-    by_time, waves, _ = long_run(pulls("t"))
-    by_id, by_cell = (z @ z * len(z) / (len(z) - 1) for z in (pulls("id"), pulls("id", "t")))
+    by_time, waves, _ = long_run(influences("t"))
+    by_id, by_cell = (
+        z @ z * len(z) / (len(z) - 1) for z in (influences("id"), influences("id", "t"))
+    )
     variance = max(by_id + by_time - by_cell, by_id, by_time)
     degrees = (by_id + by_time) ** 2 / (by_id**2 / 11 + by_time**2 / waves)
     expected = stats.t.ppf(0.975, degrees) * math.sqrt(variance)
@@ -210,3 +203,34 @@ def test_an_interval_has_no_upper_end_where_the_mean_actual_may_be_zero():
     row = pn.evaluate(frame, "y", "p", ["nmae", "wape"], ci=0.95).row(0, named=True)
     assert (row["nmae_low"], row["nmae_high"]) == (0, float("inf"))
     assert 0.12 < row["wape_low"] < row["wape_high"] < 0.17
+
+
+@each([pn.MedAE(), pn.ErrorQuantile(quantile=0.8), pn.NMAE(normalizer="iqr"), pn.Spearman()])
+@pytest.mark.parametrize("options", [{"cluster": "id"}, {"time": "t"}])
+def test_a_model_has_the_interval_that_it_has_alone(metric, options):
+    frame = PANEL.with_columns(p=pl.col("y") + pl.col("id") + pl.col("t") // 10 + pl.col("w"))
+    both = pn.evaluate(frame, "y", ["q", "p"], {"s": metric}, ci=0.95, **options)
+    assert_frame_equal(both[1], table(frame, metric, **options))
+
+
+def test_a_model_without_rows_does_not_lend_its_neighbour_an_interval():
+    errors = persistent(np.random.default_rng(0), 0.99, 48)
+    frame = pl.DataFrame({"t": range(48), "y": 0, "p": errors, "dead": None})
+    table = pn.evaluate(frame, "y", ["p", "dead"], "mae", ci=0.95, time="t")
+    assert table["mae_low"].to_list() == [None, None]
+
+
+def test_an_infinite_error_makes_a_mean_of_groups_infinite():
+    frame = PANEL.with_columns(p=pl.when(id=0, t=1).then(math.inf).when(pl.col("t") > 0).then("p"))
+    assert table(frame, "mae", average_over="id", time="t")["s"].item() == math.inf
+
+
+def test_a_change_of_a_median_is_tested_by_blocks_where_those_differ():
+    rng, late = np.random.default_rng(0), pl.col("i") >= 1500
+    runs = pl.DataFrame({"i": range(3000), "y": 0, "p": rng.normal(size=60).repeat(50)})
+    shuffled = runs.with_columns(pl.col("p").shuffle(0))
+    units = [
+        pn.change(rows, "y", "p", metric="medae", before=~late, after=late)["n_units"].item()
+        for rows in (runs, shuffled)
+    ]
+    assert units == [60, 3000]

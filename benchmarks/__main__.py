@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from benchmarks import expressions, inference, pages, pipelines, tables
+from benchmarks import expressions, inference, pages, pipelines, releases, tables
 from benchmarks.harness import OURS, extra_memory, run
 from benchmarks.publish import is_published
 
@@ -16,6 +16,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         expressions.nmae,
+        expressions.building,
         expressions.catalogue,
         expressions.contexts,
         expressions.eager,
@@ -32,13 +33,16 @@ SUITES = {
         inference.over_time,
         inference.compare,
         inference.rank,
+        inference.rank_over_time,
         inference.change,
+        inference.overhead,
         inference.worst,
         pipelines.summaries,
         pipelines.dask,
         pages.page,
         pages.plots,
         pipelines.command,
+        releases.releases,
     )
 }
 

@@ -1,5 +1,6 @@
 """One metric in an expression, against the careless formula and other libraries."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -156,6 +157,27 @@ def nmae(rows: int) -> Iterator[Race]:
             name = f"{groups:,} groups, {nulls:.0%} nulls"
             careless = list(peers) if nulls else []
             yield Race(name, grouped(frame, ours), peers, scores, careless)
+
+
+def building(rows: int) -> Iterator[Race]:
+    """Grouped NMAE, with the time that it takes to build each expression."""
+    frame = with_groups(forecasts(rows, count=1), 100)
+
+    def formula() -> pl.DataFrame:
+        return grouped(frame, (pl.col("m0") - pl.col("y")).abs().mean() / pl.col("y").mean())()
+
+    yield Race(
+        "nmae", lambda: grouped(frame, pn.actual("y").nmae("m0"))(), {"formula": formula}, scores
+    )
+    # An expression is cached for each set of columns, so a new name gives the cost of a first use.
+    names = (f"p{number}" for number in itertools.count())
+
+    def first_use() -> pl.DataFrame:
+        name = next(names)
+        query = frame.lazy().rename({"m0": name}).group_by("g")
+        return query.agg(pn.actual("y").nmae(name)).collect()
+
+    yield Race("nmae, first use", first_use, {"formula": formula}, scores)
 
 
 def catalogue(rows: int) -> Iterator[Race]:

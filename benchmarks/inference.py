@@ -137,6 +137,40 @@ def rank(rows: int) -> Iterator[Race]:
         yield Race(name, ours, peers, lambda table: scores(table.select("^score.*$")))
 
 
+def rank_over_time(rows: int) -> Iterator[Race]:
+    """`rank` of 10 models over 365 times. The hand-written peer stops at each pair's mean per time."""
+    preds, times = models(10), np.random.default_rng(2).integers(0, 365, rows)
+
+    def totals(table: pl.DataFrame) -> np.ndarray:
+        score = pl.col("score" if "score" in table else "mae")
+        return scores(table.group_by("pred").agg((score * pl.col("n")).sum() / pl.sum("n")))
+
+    for nulls in (0.0, 0.05):
+        frame = forecasts(rows, count=10, nulls=nulls).with_columns(t=times)
+        losses = frame.lazy().select("t", (pl.col(preds) - pl.col("y")).abs())
+        means = {a + b: (pl.col(a) - pl.col(b)).mean() for a, b in combinations(preds, 2)}
+        peers = {
+            "hand-written": losses.group_by("t").agg(**means).collect,
+            "our evaluate by time": partial(pn.evaluate, frame, "y", preds, "mae", by="t"),
+        }
+        ours = partial(pn.rank, frame, "y", preds, time="t")
+        yield Race(f"{nulls:.0%} nulls", ours, peers, totals, careless=["hand-written"])
+
+
+def overhead(rows: int) -> Iterator[Race]:
+    """Each analysis of 4 models by region, over 28 times, against the plain table of its metric."""
+    data, is_late = (forecasts(rows), "y", models(4)), pl.col("week") >= 14
+    jobs = {
+        "intervals": partial(pn.evaluate, metrics="mae", ci=0.95),
+        "compare": partial(pn.compare, baseline="m0"),
+        "rank": pn.rank,
+        "change": partial(pn.change, before=~is_late, after=is_late),
+    }
+    plain = {"our plain table": partial(pn.evaluate, *data, "mae", by="region")}
+    for name, job in jobs.items():
+        yield Race(name, partial(job, *data, by="region", time="week"), plain)
+
+
 def change(rows: int) -> Iterator[Race]:
     """Two periods by region and category. The peers stop at each period's mean and spread."""
     frame, keys, is_late = forecasts(rows), REPORT_KEYS[:2], pl.col("week") >= 14

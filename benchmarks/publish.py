@@ -57,6 +57,8 @@ TABLES = {
         ("`compare`, 3 models", "compare", "MAE"),
         ("`rank`, 10 models", "rank", "10 models"),
         ("The same with 5% nulls", "rank", "10 models, 5% nulls"),
+        ("`rank`, 10 models over 365 times", "rank_over_time", "0% nulls"),
+        ("The same with 5% nulls", "rank_over_time", "5% nulls"),
         ("`change`, 200 segments", "change", "MAE of 4 models"),
         ("`worst_segments`, always 200,000 rows", "worst", "200,000 rows, 6 columns"),
     ],
@@ -92,7 +94,7 @@ CHARTED = {
     ("worst", "200,000 rows, 6 columns"): "Worst segments",
     ("intervals", "MAE, 200,000 rows in 100 groups"): "Intervals",
 }
-_FLOOR = "bare sums"  # not a way to do the job
+_FLOORS = ("bare sums", "our evaluate by time")  # not ways to do the job
 
 
 def is_published(suite: str, job: str) -> bool:
@@ -101,7 +103,7 @@ def is_published(suite: str, job: str) -> bool:
 
 def ratios(record: dict) -> dict[str, float]:
     seconds = record["seconds"]
-    return {peer: s / seconds[OURS] for peer, s in seconds.items() if peer not in (OURS, _FLOOR)}
+    return {peer: s / seconds[OURS] for peer, s in seconds.items() if peer not in (OURS, *_FLOORS)}
 
 
 def line(label: str, records: list[dict]) -> str:

@@ -57,10 +57,12 @@ class Scope:
 
     def operand(self, values: pl.Expr) -> pl.Expr:
         """A formula's row values as Float64, with NaN where it gives a scored row no value."""
-        return values if self.trusts_values else values.cast(pl.Float64).fill_null(math.nan)
+        if self.trusts_values:
+            return values
+        return self._for_each_row(values).cast(pl.Float64).fill_null(math.nan)
 
     def among(self, condition: pl.Expr) -> pl.Expr:
-        return condition if self.scored is None else self.scored & condition
+        return self._for_each_row(condition) if self.scored is None else self.scored & condition
 
     def nulled(self, values: pl.Expr) -> pl.Expr:
         return values if self.scored is None else pl.when(self.scored).then(values)
@@ -99,3 +101,9 @@ class Scope:
         if condition is None:
             condition = self.inputs["actual"].is_null().is_not_null()
         return condition.cast(pl.UInt8).sum()  # in Int64
+
+    def _for_each_row(self, values: pl.Expr) -> pl.Expr:
+        """Polars would aggregate a constant once for the group, not once for each row."""
+        if values.meta.root_names():
+            return values
+        return pl.when(self.inputs["actual"].is_null().is_not_null()).then(values)

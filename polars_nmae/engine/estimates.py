@@ -125,7 +125,8 @@ def _intervals(found: Mapping[str, Estimate]) -> dict[str, Column]:
 
 def _wanted(bound: Bound, pred: str, *, with_signed: bool) -> dict[str, Statistic]:
     further: list[Statistic] = []
-    for trace in (bound.source.trace(metric, pred) for metric in bound.metrics.values()):
+    traces = [bound.source.trace(metric, pred) for metric in bound.metrics.values()]
+    for trace in traces:
         if bound.average_over or not (drivers := _drivers(trace, bound)):
             continue
         if quantile := _sole_quantile(trace):
@@ -137,7 +138,7 @@ def _wanted(bound: Bound, pred: str, *, with_signed: bool) -> dict[str, Statisti
                 further += products([drivers[0], trace.weight], 3)
         if with_signed:
             further.append(signed_error(trace.scope))
-    return statistics_of(bound.source, pred, bound.metrics.values(), further)
+    return statistics_of(bound.source.row_counts(pred), traces, further)
 
 
 def _drivers(trace: Trace, bound: Bound) -> list[Statistic]:

@@ -128,7 +128,9 @@ def spread(linear: Linear, *, with_skew: bool, of_rows: Spread | None = None) ->
     if layout.blocks is None:
         return unless_too_persistent(found, trace, linear.cells)
     of_rows = of_rows or _spread_of_rows(linear, with_skew=with_skew)
-    return variances.rows_unless_blocks_differ(of_rows, found)
+    # A NaN among the weights or in the denominator leaves no count of units, and so no test.
+    degrees = np.where(np.isnan(of_rows.units), np.nan, of_rows.degrees)
+    return variances.rows_unless_blocks_differ(of_rows._replace(degrees=degrees), found)
 
 
 def unless_too_persistent(found: Spread, trace: Trace, cells: Cells) -> Spread:

@@ -24,6 +24,7 @@ from polars_nmae.engine.linear import (
 from polars_nmae.engine.moments import Difference, Signs, products, signed_error
 from polars_nmae.engine.segments import ALL_ROWS
 from polars_nmae.engine.shared_rows import Pair, batches, on_shared_rows, own_drivers
+from polars_nmae.engine.tables import statistics_of
 from polars_nmae.uncertainty.delta import difference
 from polars_nmae.uncertainty.intervals import critical_value
 from polars_nmae.uncertainty.layout import Floats, Mask
@@ -71,8 +72,9 @@ def _tests(
     source, own = bound.source, own_drivers(bound)
     traces = [source.trace(bound.metric, pred) for pred in bound.preds]
     of_models = [
-        by_name([source.row_counts(pred)[0], *trace.statistics.values()])
-        | by_name([signed_error(trace.scope)] if with_signed else [])
+        statistics_of(
+            source.row_counts(pred)[:1], [trace], [signed_error(trace.scope)] * with_signed
+        )
         for pred, trace in zip(bound.preds, traces, strict=True)
     ]
     of_pairs = [_moments(traces[a], traces[b], own) for a, b in pairs if bound.units.are_rows]

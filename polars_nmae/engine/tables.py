@@ -1,6 +1,6 @@
 """The plain table of scores, as one lazy query that needs no NumPy."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
@@ -8,24 +8,32 @@ from polars_nmae.core.algebra import null_if
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scoring import by_name
 from polars_nmae.core.statistics import Statistic
+from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound, Source
+from polars_nmae.engine.rows import Wanted
 from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SCORED_ROWS
 
 
 def statistics_of(
-    source: Source, pred: str, metrics: Iterable[Metric], further: Iterable[Statistic] = ()
+    counts: Iterable[Statistic], traces: Iterable[Trace], further: Iterable[Statistic] = ()
 ) -> dict[str, Statistic]:
-    """One prediction's row counts, the statistics that the metrics read, and any `further`."""
-    read = (s for metric in metrics for s in source.trace(metric, pred).statistics.values())
-    return by_name([*source.row_counts(pred), *read, *further])
+    """The row counts, the statistics that the traces read, and any `further` ones, by name."""
+    return by_name([*counts, *(s for trace in traces for s in trace.statistics.values()), *further])
+
+
+def wanted_by(source: Source, metrics: Collection[Metric]) -> Wanted:
+    preds = source.preds or [""]  # a summary of no rows has no prediction, but has its columns
+    return [
+        statistics_of(source.row_counts(pred), (source.trace(metric, pred) for metric in metrics))
+        for pred in preds
+    ]
 
 
 def score_table(bound: Bound) -> pl.LazyFrame:
     """A sorted row for each segment and prediction: the counts, "score:<label>" and "rows:<label>"."""
     bound = bound.summed()
     source, segments = bound.source, bound.segments
-    preds = source.preds or [""]  # a summary of no rows has no prediction, but has its columns
-    wanted = [statistics_of(source, pred, bound.metrics.values()) for pred in preds]
+    wanted = wanted_by(source, bound.metrics.values())
     table = with_scores(source.statistics(wanted, segments.split(bound.average_over)), bound)
     if not bound.average_over:
         return table

@@ -88,7 +88,7 @@ class Resolver:
         return [(name, pl.struct(expr).struct.field(name)) for name in names]
 
     def _name(self, expr: pl.Expr) -> str:
-        return expr.meta.output_name() if expr.meta.is_column() else self._output_names(expr)[0]
+        return expr.meta.output_name(raise_if_undetermined=False) or self._output_names(expr)[0]
 
     def _output_names(self, expr: pl.Expr) -> list[str]:
         return self._empty.select(expr).collect_schema().names()

@@ -12,14 +12,13 @@ from polars_nmae.analyses.public import evaluate
 from polars_nmae.core.columns import Input, literal_column, to_expr
 from polars_nmae.core.errors import require_distinct, unknown
 from polars_nmae.core.metric import Metric
-from polars_nmae.core.scoring import by_name
 from polars_nmae.core.trace import Inputs, trace_of
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.options import Options
 from polars_nmae.engine.rows import row_counts
 from polars_nmae.engine.segments import PRED, Segments, Subtotals, key_column
 from polars_nmae.engine.stored import BATCH, Stored, StoredSource, refuse_if_rows_matter
-from polars_nmae.engine.tables import statistics_of
+from polars_nmae.engine.tables import statistics_of, wanted_by
 from polars_nmae.inputs import (
     Columns,
     History,
@@ -207,7 +206,7 @@ def stored_statistics(weighted: bool, metrics: Iterable[Metric]) -> list[str]:
     """The names of the columns that these metrics need."""
     counts = row_counts(Inputs.placeholders(None, weighted=weighted).complete_rows())
     traces = (trace_of(m, Inputs.placeholders(m, weighted=weighted)) for m in metrics)
-    return list(by_name([*counts, *(s for trace in traces for s in trace.statistics.values())]))
+    return list(statistics_of(counts, traces))
 
 
 def summarize(
@@ -252,7 +251,7 @@ def summarize(
             f"{', '.join(refused)} cannot go into a summary, because quantiles and ranks need "
             "all rows at once; use pn.evaluate on the rows, or count errors under a limit with pn.Within"
         )
-    wanted = [statistics_of(source, name, _with_bias(labelled)) for name in bound.preds]
+    wanted = wanted_by(source, _with_bias(labelled))
     advice = "rename the key with .alias()"
     require_distinct("columns of the summary", [*keys, PRED, BATCH, *wanted[0]], advice)
     definition = Definition(
@@ -311,6 +310,7 @@ def as_one_batch(parts: Mapping[str, Summary]) -> Summary:
     """The parts of one job, added up so that the result is no larger than one of them."""
     whole = stacked(parts)
     source = whole._source()
-    wanted = statistics_of(source, "", _with_bias(whole._metrics))
-    merged = source.statistics([wanted], Segments(tuple(whole.keys)))
+    merged = source.statistics(
+        wanted_by(source, _with_bias(whole._metrics)), Segments(tuple(whole.keys))
+    )
     return replace(whole, _cells=_new_batch(merged.cast({PRED: pl.String}).collect()))

@@ -40,8 +40,10 @@ class Partition:
 
     def sum(self, of_units: NDArray[Any]) -> Floats:
         """Add the units of each segment up."""
-        if self._are_single:
+        if self._shortest == 1 and of_units.shape[-1] == len(self.lengths):
             return of_units.astype(np.float64, copy=False)
+        if self._shortest > 0:
+            return np.add.reduceat(of_units, self.starts, -1, np.float64)
         sums, is_filled = np.zeros((*of_units.shape[:-1], len(self.lengths))), self.lengths > 0
         sums[..., is_filled] = np.add.reduceat(of_units, self.starts[is_filled], -1, np.float64)
         return sums
@@ -64,8 +66,8 @@ class Partition:
         return Partition(np.bincount(distinct // span, minlength=segments), of_cell)
 
     @cached_property
-    def _are_single(self) -> bool:
-        return bool((self.lengths == 1).all())
+    def _shortest(self) -> int:
+        return int(self.lengths.min(initial=1))
 
 
 @dataclass(frozen=True)

@@ -172,3 +172,18 @@ def test_a_lazy_table_declares_its_columns_and_reads_nothing():
     assert scans == []
     assert [query.collect().schema for query in queries] == schemas
     assert len(scans) == len(queries)
+
+
+@pytest.mark.parametrize("units", [{"cluster": []}, {"cluster": "i"}])
+def test_each_model_has_its_own_denominator_in_the_variance(units):
+    class OverForecast(Absolute):
+        def finish(self, total_loss, rows):
+            return rows.per(total_loss, "pred", rows.pred)
+
+    frame, influences = sample().with_row_index("i"), []
+    for pred in (frame["p"].to_numpy(), frame["q"].to_numpy()):
+        loss = abs(pred - frame["y"].to_numpy())
+        influences.append((loss - loss.sum() / pred.sum() * pred) / pred.sum())
+    error = np.subtract(*influences).std(ddof=1) * np.sqrt(frame.height)
+    [row] = pn.compare(frame, "y", "p", baseline="q", metric=OverForecast(), **units).to_dicts()
+    assert row["statistic"] == close(row["difference"] / error, 1e-6)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -136,3 +137,29 @@ def test_a_summary_stored_without_a_count_of_nan_still_opens():
     """Release 0.1 stored none for such a subclass. The file must never be written again."""
     path = ROOT / "tests" / "fixtures" / "summary_v1_subclass.parquet"
     assert pn.read_summary(path, metrics=[Overshoot]).evaluate()["overshoot"].item() == 1
+
+
+def test_a_constant_counts_once_for_each_row():
+    class ByHand(pn.MAE):
+        def finish(self, total_loss, rows):
+            return 2 * total_loss / (rows.sum("one", pl.lit(1)) + rows.count("all", pl.lit(True)))
+
+    frame = sample(90)
+    for table in (
+        lambda metric: pn.evaluate(frame, "y", "p", {"s": metric}, by="g", ci=0.9),
+        lambda metric: pn.rank(frame, "y", ["p", "q", "lo"], metric=metric, cluster="h"),
+    ):
+        assert_frame_equal(table(ByHand()), table(pn.MAE()))
+
+
+def test_a_loss_may_call_a_python_function():
+    class WithNumPy(pn.MAE):
+        def loss(self, rows):
+            return "fabs", np.fabs(rows.error)
+
+    frame = sample(90)
+    for table in (
+        lambda metric: pn.evaluate(frame, "y", ["p", "q"], {"s": metric}, ci=0.9),
+        lambda metric: pn.compare(frame, "y", "p", baseline="q", metric=metric),
+    ):
+        assert_frame_equal(table(WithNumPy()), table(pn.MAE()))

@@ -134,3 +134,11 @@ def test_a_key_expression_that_would_count_cells_is_refused():
     ):
         with pytest.raises(ValueError, match="how many rows each key has"):
             refused()
+
+
+@pytest.mark.parametrize("key", ["*", "^a.*$"])
+def test_a_key_whose_name_looks_like_a_pattern(key):
+    summary = pn.summarize({key: [1, 2], "y": 1, "p": [2, 3]}, "y", "p", "mae", by=key)
+    assert (
+        summary.evaluate().to_dict(as_series=False).items() >= {key: [1, 2], "mae": [1, 2]}.items()
+    )

@@ -46,15 +46,14 @@ def on_shared_rows(bound: Bound, pairs: Sequence[Pair]) -> tuple[Bound, Sequence
     if isinstance(bound.source, StoredSource):
         return _of_summary(bound, bound.source, pairs), pairs
     used = sorted({model for pair in pairs for model in pair})
-    bound, position = (
-        bound.only([bound.preds[at] for at in used]),
-        {m: i for i, m in enumerate(used)},
-    )
-    pairs = [(position[ours], position[theirs]) for ours, theirs in pairs]
+    bound = bound.only([bound.preds[at] for at in used])
+    pairs = [(used.index(ours), used.index(theirs)) for ours, theirs in pairs]
     if _have_same_rows(bound):
         return bound.summed(), pairs
+    # Patterns multiply the cells, which pays where they save many pairs their own columns.
     statistics = bound.source.trace(bound.metric).statistics.values()
-    if len(pairs) > len(used) and not bound.sum_to and all(s.is_additive for s in statistics):
+    only_adds_up = all(s.is_additive for s in statistics) and not bound.sum_to
+    if only_adds_up and len(pairs) > len(used) and not bound.units.are_rows:
         return _by_pattern(bound, bound.rows("a pattern")), pairs
     bound, pairs = _each_pair_masked(bound, pairs, None)
     bound, skipped = bound.summed(), bound.metric.skips(Rows(_placeholders(bound).complete_rows()))

@@ -126,9 +126,10 @@ def test_a_perfect_model_with_a_loss_of_minus_zero_leads():
     assert table["pred", "relative"].rows() == [("a", 0), ("b", np.inf)]
 
 
-def test_chunks_of_pairs_and_runs_of_segments_change_nothing(monkeypatch):
+@pytest.mark.parametrize("units", UNITS, ids=str)
+def test_chunks_of_pairs_and_runs_of_segments_change_nothing(units, monkeypatch):
     def table():
-        return pn.rank(gappy(5), "y", "^m.$", by="g", subtotals="rollup")
+        return pn.rank(gappy(5), "y", "^m.$", by="g", subtotals="rollup", **units)
 
     whole = table()
     for module in ("cells", "pairs"):

@@ -1,6 +1,7 @@
 """The table of `change`: what got worse between two periods, and why."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,17 +56,17 @@ def change_table(bound: Bound, before: pl.Expr, after: pl.Expr) -> Frame:
     # 1 is before, 2 is after and 3 is both.
     number = before.fill_null(False).cast(pl.UInt8) + 2 * after.fill_null(False).cast(pl.UInt8)
     rows = bound.source.frame.with_columns(number.alias(_PERIOD)).filter(pl.col(_PERIOD) > 0)
-    return bound.result(OUTPUTS, lambda: _table(bound.on(rows)))
+    return bound.result(OUTPUTS, partial(_table, bound.on(rows), bound.confidence))
 
 
 @np.errstate(all="ignore")
-def _table(bound: Bound) -> pl.DataFrame:
+def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     keys, all_rows, (old, new) = _by_period(bound)
     periods = (Period(e.score, e.error, e.degrees, e.times, e.rows) for e in (old, new))
     error, degrees, has_error = two_periods(*periods, is_positive=bound.metric.bounds[0] == 0)
     difference, has_scores = new.score - old.score, old.has_score & new.has_score
     has_test, degrees = has_scores & has_error, np.where(np.isfinite(error), degrees, np.nan)
-    margin = critical_value(bound.confidence, degrees) * error
+    margin = critical_value(confidence, degrees) * error
     has_interval = has_test & ~np.isnan(degrees)
     p_value = np.where(has_test, t_test(difference, error, degrees).p_value, np.nan)
     level = keys[GROUPING].to_numpy() if bound.segments.levels else np.zeros(keys.height, np.intp)

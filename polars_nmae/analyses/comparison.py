@@ -1,5 +1,7 @@
 """The table of `compare`: each model against a baseline."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from polars_nmae.engine.bound import Bound, Frame, outputs
 from polars_nmae.engine.cells import Column, to_table
 from polars_nmae.engine.estimates import n_units
 from polars_nmae.engine.pairs import pair_tests
+from polars_nmae.uncertainty.intervals import critical_value
 from polars_nmae.uncertainty.significance import holm
 
 _OUTPUTS = [
@@ -19,14 +22,15 @@ _OUTPUTS = [
 
 def comparison_table(bound: Bound) -> Frame:
     bound.loss_metric("compare")
-    return bound.result(_OUTPUTS, lambda: _table(bound))
+    return bound.result(_OUTPUTS, partial(_table, bound, bound.confidence))
 
 
 @np.errstate(all="ignore")
-def _table(bound: Bound) -> pl.DataFrame:
+def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     preds, baseline = bound.preds, bound.preds.index(str(bound.baseline))
     models = [at for at in range(len(preds)) if at != baseline] or [baseline]
     keys, test = pair_tests(bound, [(model, baseline) for model in models])
+    margin = critical_value(confidence, test.degrees) * test.error
     has_interval = test.has_test | (test.has_scores & np.isnan(test.difference))
     columns: dict[str, Column] = {
         "n": test.rows,
@@ -34,8 +38,8 @@ def _table(bound: Bound) -> pl.DataFrame:
         "score": (test.ours, test.has_scores),
         "baseline_score": (test.theirs, test.has_scores),
         "difference": (test.difference, test.has_scores),
-        "difference_low": (test.difference - test.margin, has_interval),
-        "difference_high": (test.difference + test.margin, has_interval),
+        "difference_low": (test.difference - margin, has_interval),
+        "difference_high": (test.difference + margin, has_interval),
         "skill": (1 - test.ours / test.theirs, test.has_scores & ~(test.theirs <= 0)),
         "win_rate": (test.win_rate, test.has_scores),
         "statistic": (test.statistic, test.has_test),

@@ -1,5 +1,6 @@
 """The table of `rank`, as arithmetic on matrices of model × rival × segment."""
 
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -25,11 +26,11 @@ def ranking_table(bound: Bound) -> Frame:
     models = len(bound.preds)
     require(0 < models <= MAX_MODELS, "the number of predictions", models, f"1 to {MAX_MODELS}")
     bound.loss_metric("rank")
-    return bound.result(_OUTPUTS, lambda: _table(bound))
+    return bound.result(_OUTPUTS, partial(_table, bound, bound.confidence))
 
 
 @np.errstate(all="ignore")
-def _table(bound: Bound) -> pl.DataFrame:
+def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     # Each model also meets itself, which gives its score on its own rows.
     models = len(bound.preds)
     pairs = list(combinations_with_replacement(range(models), 2))
@@ -60,7 +61,7 @@ def _table(bound: Bound) -> pl.DataFrame:
     half = np.where(test.has_test, test.p_value / 2, np.nan)
     we_lose, they_lose = (np.where(side * test.statistic > 0, half, np.nan) for side in (1, -1))
     p_beaten = by_rival(we_lose, they_lose, np.nan)
-    is_beaten = (p_beaten * (has_score.sum(axis=0) - 1) < 1 - bound.confidence).any(axis=1)
+    is_beaten = (p_beaten * (has_score.sum(axis=0) - 1) < 1 - confidence).any(axis=1)
     contender = has_score & ~is_beaten
     # Rounded, so that equal models tie. Beside a perfect model, all others are relatively ∞.
     tie_break = np.where(log_relative == np.inf, test.ours[own], 0)

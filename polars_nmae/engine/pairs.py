@@ -26,7 +26,6 @@ from polars_nmae.engine.segments import ALL_ROWS
 from polars_nmae.engine.shared_rows import Pair, batches, on_shared_rows, own_drivers
 from polars_nmae.engine.tables import statistics_of
 from polars_nmae.uncertainty.delta import difference
-from polars_nmae.uncertainty.intervals import critical_value
 from polars_nmae.uncertainty.layout import Floats, Mask
 from polars_nmae.uncertainty.significance import t_test, win_rate
 
@@ -42,8 +41,9 @@ class PairTests(NamedTuple):
     theirs: Floats
     difference: Floats
     has_scores: Mask
-    margin: Floats
-    """Half the width of the interval for the difference."""
+    error: Floats
+    """The standard error of the difference."""
+    degrees: Floats
     statistic: Floats
     p_value: Floats
     has_test: Mask
@@ -94,7 +94,7 @@ def _tests(
             # A summary may lack one of the two models in a part, and the other then has its rows.
             either = run.parts_of_cells.sum(np.maximum(rows[first], rows[second]))
             all_rows = (run.layout.cells if run.layout else run.partition).sum(either)
-            found.append(_test(trace, factors, ours, theirs, moments, all_rows, bound.confidence))
+            found.append(_test(trace, factors, ours, theirs, moments, all_rows))
         yield run.keys, joined(found, axis=0)
 
 
@@ -126,7 +126,6 @@ def _test(
     theirs: Cells,
     moments: Mapping[str, Floats],
     all_rows: Floats,
-    confidence: float,
 ) -> PairTests:
     totals, terms = {**theirs.totals, **moments}, {**theirs.terms}
     for factor in (factor for factor in factors if isinstance(factor, Difference)):
@@ -153,7 +152,8 @@ def _test(
         theirs=their_score,
         difference=pair.score,
         has_scores=pair.has_score,
-        margin=critical_value(confidence, own.degrees) * error,
+        error=error,
+        degrees=own.degrees,
         statistic=test.statistic,
         p_value=test.p_value,
         # Units that all agree say nothing, unless the predictions are identical.

@@ -169,6 +169,7 @@ def test_a_history_supplies_the_default_cluster():
         ({"horizon": 3}, "unless time="),
         ({"time": "t", "horizon": 0}, "at least 1"),
         ({"ci": 95}, "fraction"),
+        ({"ci": None}, "fraction"),
         ({"baseline": "Q"}, "unknown baseline column 'Q'; did you mean 'q'"),
         ({"time": "when"}, "unknown time column 'when'"),
         ({"by": pl.col("g").alias("skill")}, "two output columns"),

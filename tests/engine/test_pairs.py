@@ -46,6 +46,7 @@ class OfLargeForecasts(Absolute):
 )
 def test_rank_is_made_of_the_comparisons_of_its_pairs(units, count, metric, weight, seed):
     frame, models = gappy(count, seed), [f"m{at}" for at in range(count)]
+    frame = frame.fill_null(20.0) if seed % 3 == 0 else frame
     options = {"metric": metric, "weight": weight, **units}
     [row] = pn.rank(frame, "y", models, **options).filter(pred="m1").to_dicts()
     tests = pn.compare(frame, "y", models, baseline="m1", **options)

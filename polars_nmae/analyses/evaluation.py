@@ -20,8 +20,9 @@ def evaluation_table(bound: Bound) -> Frame:
         for end in () if bound.ci is None else ("low", "high"):
             columns.append((f"{label}_{end}", pl.col(f"{end}:{label}"), pl.Float64))
         trace = bound.source.trace(metric)
+        # A metric that may score fewer rows than `n` shows its own count.
         if trace.scope.suffix or (bound.average_over and trace.usage.can_be_undefined):
-            columns.append((f"{label}_n", pl.col(f"rows:{label}"), pl.Int64))  # it may be under n
+            columns.append((f"{label}_n", pl.col(f"rows:{label}"), pl.Int64))
     reads = bound.summed_history is not None or (bound.ci is not None and not bound.units.are_rows)
     if bound.ci is None:
         return bound.result(columns, partial(score_table, bound), reads=reads)

@@ -162,10 +162,8 @@ def change(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, conditions=[before, after]
     ) as job:
-        job, periods = (
-            job.with_options(subtotals=table.subtotals),
-            [*map(condition, (before, after))],
-        )
+        job = job.with_options(subtotals=table.subtotals)
+        periods = condition(before), condition(after)
 
         def run(job: Job) -> Frame:
             return change_between(

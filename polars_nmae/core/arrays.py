@@ -14,12 +14,12 @@ from polars_nmae.core.columns import require_numeric
 from polars_nmae.core.errors import plain_errors
 
 Shape = tuple[int, ...]
-# From here on, working in pieces that fit the cache repays the start of the streaming engine.
+# From this many rows on, the streaming engine saves more time than it takes to start.
 _STREAMING_ROWS = 200_000
 
 
 def is_instance(data: Any, module: str, name: str) -> bool:
-    # Whoever holds such an object has imported its library, so there is no need to.
+    # An object's library is already imported, so one that is not cannot match.
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 

@@ -86,7 +86,7 @@ def _if_lengths_agree(inputs: Mapping[str, pl.Expr], value: pl.Expr) -> pl.Expr:
     """Polars would stretch an input that was filtered down to one row over all the others."""
     columns, keep_length = [], True
     for values in inputs.values():
-        # Polars wants dtypes to tell the shape of some expressions; numbers do for nearly all.
+        # Polars needs a schema to tell an expression's shape, and Float64 fits nearly all.
         schema = dict.fromkeys(values.meta.root_names(), pl.Float64())
         with suppress(pl.exceptions.PolarsError):
             if not values.meta.is_scalar(schema=schema):

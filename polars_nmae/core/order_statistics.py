@@ -57,7 +57,7 @@ class Quantile(OfValues):
         return variance.sqrt() / self.scope.weight_sum()
 
     def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
-        # The slope of the quantile function is read over about a 95% interval of the level.
+        # The quantile function's slope is estimated over two standard errors of the level each way.
         low, high = (
             (self.level + 2 * side * self.level_error()).clip(0, 1 - _TIE_TOLERANCE)
             for side in (-1, 1)

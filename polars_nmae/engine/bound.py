@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from polars_nmae.core.errors import require_distinct, require_fraction
+from polars_nmae.core.errors import require_distinct
 from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import PRED, Segments, Subtotals
@@ -56,8 +56,9 @@ class Bound:
     @property
     def confidence(self) -> float:
         """`ci`, for the analyses that cannot do without it."""
-        require_fraction("ci", self.ci)  # type: ignore[arg-type]
-        return float(self.ci or 0)
+        if self.ci is None:
+            raise ValueError("ci must be a fraction between 0 and 1, such as 0.95, not None")
+        return self.ci
 
     @property
     def has_rows(self) -> bool:

@@ -132,7 +132,8 @@ class Numbers:
                 column = self._columns.get(filled, filled) if isinstance(filled, str) else filled
                 columns[role] = self._add(*self._resolver.one(column, role), role)
         if pred in self._pointless and not needs_point:
-            columns["pred"] = next(iter(columns.values()))  # so a null point drops no row
+            # The metric does not read the point, so a null median must not cost it a row.
+            columns["pred"] = next(iter(columns.values()))
         elif pred in self._pointless and 0.5 not in self._quantiles[pred]:
             raise ValueError(
                 f"{metric.label} needs a point forecast or a median, and {pred!r} has neither"

@@ -66,7 +66,7 @@ class RowSource:
 
     def statistics(self, wanted: Wanted, segments: Segments) -> pl.LazyFrame:
         """A row for each segment and prediction, sorted, with a column for each statistic."""
-        # Merging and sorting move one row per segment here, rather than one per segment and model.
+        # The models are stacked last, so that merging and sorting handle one row per segment.
         table, columns = self.scan(wanted, segments)
         names, shared, own = pl.Enum(self.preds), [], {}
         for name in columns[0]:

@@ -70,7 +70,7 @@ def choose_units(
     keys = cluster or average_over
     dates = [*keys]
     if cluster is None:
-        # Summed or averaged groups may mix several series.
+        # The history's series are the clusters, unless summed or averaged groups mix them.
         if series and (not groups or set(series) <= set(groups)):
             keys = series
         dates += sum_to
@@ -124,7 +124,7 @@ def in_blocks(
     runs = (pl.any_horizontal(changes_in(keys)).sum() if keys else pl.lit(1)).alias("runs")
     total = count = 0
     if keys and height is not None and height > SMALL_ROWS:
-        # If the segments are shuffled, the first rows already hold too many runs.
+        # Counting the runs is slow, and in shuffled data the first rows already have too many.
         total = collect(rows.select(pl.len())).item()
         count = collect(rows.head(2 * total // _BLOCKS).select(runs)).item()
     if count * _BLOCKS <= total:

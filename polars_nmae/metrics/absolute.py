@@ -111,7 +111,7 @@ class Within(Metric):
         epsilon = sys.float_info.epsilon
         tolerance = self.tolerance * (1 + 3 * epsilon)
         share, amount = (tolerance + epsilon, 0.0) if self.relative else (epsilon, tolerance)
-        # As a difference, an infinite error is not within a share of an infinite actual.
+        # Written as a difference, so that an infinite error misses an infinite actual too.
         is_hit = rows.error.abs() - rows.actual.abs() * share <= amount
         name = f"within_{describe(self.tolerance)}{'_relative' if self.relative else ''}"
         return rows.mean(name, is_hit.cast(pl.Float64))

@@ -188,9 +188,8 @@ def _for_charts(
     for key in keys:
         values, column = levels[key,][key], key_column(key)
         if is_ordered(values.dtype) and (bins := bins_of(values, _MOST_KEY_BINS)).width:
-            bound = bound.on(
-                bound.source.frame.with_columns(bins.start(pl.col(column)).alias(column))
-            )
+            starts = bins.start(pl.col(column)).alias(column)
+            bound = bound.on(bound.source.frame.with_columns(starts))
             widths[key] = bins.width
     found = {level: table for level, table in levels.items() if 0 < len(level) <= 2}
     if binned := [level for level in found if widths.keys() & set(level)]:

@@ -18,9 +18,9 @@ from polars_nmae.analyses.worst.significance import Sample
 from polars_nmae.uncertainty.layout import Floats, Indices, Mask
 
 SIGNIFICANCE = 0.05
-# The z that chance seldom reaches among the few hundred children of one segment.
+# A z-score that chance seldom reaches among the few hundred subsegments of one segment.
 _CLEAR_Z = 3.5
-# "Everything but the quiet hours" says where a model does well, not where it fails.
+# A segment of nearly all rows would only say that the model does well on the few others.
 _LARGEST_SHARE = 0.75
 _LARGEST_SHARE_OF_PARENT = 0.9
 _TRIES_PER_FINDING = 4
@@ -85,11 +85,11 @@ class Search:
             is_news = stands_out and p_value * searched < SIGNIFICANCE
             if not is_news and (repeats or any(f.mostly_coincides_with(rows) for f in found)):
                 continue
-            # It must stand out as it is, and also once the earlier findings are allowed for.
+            # A finding must be significant both with and without the earlier findings' excess.
             if found and p_value * searched < 1:
                 p_value = float(np.maximum(p_value, self._original.test(rows)[0]))
             p_adjusted = None if math.isnan(p_value) else min(1.0, p_value * searched)
-            # One that is bad only beside the others' effects should not take a real one's place.
+            # Drop a segment that is significant only after the earlier findings' excess is removed.
             if p_value * searched < SIGNIFICANCE or not is_news:
                 found.append(Finding(candidate, mask, len(rows), p_adjusted, units))
             if stands_out and len(found) < self._top:
@@ -102,7 +102,7 @@ class Search:
         return reduce(np.logical_and, holds)
 
     def _without_idle_conditions(self, child: Candidate) -> Candidate:
-        """The ranking takes rows as independent, so by cluster a child may be only its parent."""
+        """Drop each condition that adds nothing once clusters and times are allowed for."""
         if len(child.conditions) > 1:
             rows = np.flatnonzero(self._mask(child))
             for dropped in child.conditions:
@@ -129,7 +129,7 @@ class Search:
                 counts[combination] = picks * int(np.count_nonzero(is_sized))
             whole = totals[()].reshape(-1, *[1] * len(combination))
             pooled, cautious = _z_scores(own, whole, against_zero=self._original.against_zero)
-            # Welch's z keeps a few outliers from leading, but would rather trim a real segment's.
+            # Welch's z resists outliers but understates a real effect, so clear ones get the pooled z.
             z = np.where(cautious > _CLEAR_Z, pooled, cautious) * is_sized
             for axis in range(len(combination) if len(combination) > 1 else 0):
                 others = combination[:axis] + combination[axis + 1 :]

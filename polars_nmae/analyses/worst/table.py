@@ -28,7 +28,7 @@ MAX_COMBINATIONS = 1_000
 MAX_CANDIDATES = 20_000_000
 MAX_TOP = 100
 _CONDITIONS_PER_COLUMN = 60
-# Columns with many values keep their most suspect ones, so that all tables stay within this.
+# The limit on the cells of all cross tables. A column with more values keeps its worst ones.
 _MOST_CELLS = 4_000_000
 _FINDINGS_PER_PASS = 10
 
@@ -114,7 +114,7 @@ def _find_worst(
                 " AND ".join(c.sql for c in conditions),
                 " and ".join(c.words for c in conditions),
             )
-            # The part of its loss that would go if it had the other score.
+            # The share of all loss that would go if the segment had the other score.
             avoidable = share * (1 - (other / score) ** (2 if metric.root else 1))
             table.append(
                 (

@@ -364,3 +364,8 @@ def test_the_bundle_is_built_once_and_then_needs_no_virtual_memory(tmp_path):
     first = python(limit + code, **cache)
     assert first.stdout == "True\n" or "one report without that limit" in first.stderr
     assert python(code, **cache).stdout == python(limit + code, **cache).stdout == "True\n"
+
+
+def test_a_key_may_be_named_like_a_column_of_change():
+    rows = {"rate_effect": ["a", "b"] * 20, "t": list(range(40)), "y": 0, "p": [1, 2, 3, 5] * 10}
+    assert pn.report(rows, "y", "p", by="rate_effect", time="t").change.height == 1

@@ -262,7 +262,9 @@ def arrays(rows: int) -> Iterator[Race]:
         yield Race(metric.name, lambda metric=metric: metric()(y, pred), peers, lambda v: [v])
     actual, predicted = pl.Series(y), pl.Series(pred)
     peers = {"formula": lambda: (actual - predicted).abs().mean() / actual.mean()}
-    yield Race("nmae of a Series", lambda: actual.metrics.nmae(predicted), peers, lambda v: [v])
+    yield Race(
+        "nmae of a Series", lambda: pn.SeriesMetrics(actual).nmae(predicted), peers, lambda v: [v]
+    )
     fitted = DummyRegressor().fit(features := pred[:, None], y), features, y
     peers = {
         "scikit-learn": partial(sklearn.metrics.get_scorer("neg_mean_absolute_error"), *fitted)

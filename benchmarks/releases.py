@@ -52,7 +52,7 @@ def _modules_of(release: str) -> dict[str, Any]:
         files.extractall(scratch(release), filter="data")
     modules: dict[str, Any] = {}
     sys.path.insert(0, str(scratch(release)))
-    # It registers `Expr.metrics` anew, so the benchmarks go through `pn.actual`.
+    # It registers `.metrics` anew, so the benchmarks use `pn.actual` and `pn.SeriesMetrics`.
     with _standing_in(modules), warnings.catch_warnings(action="ignore"):
         importlib.import_module("polars_nmae")
     sys.path.pop(0)

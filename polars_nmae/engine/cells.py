@@ -187,9 +187,9 @@ def _collected(
     # A summary has a row for each part and model. A model that it lacks there gets zeros.
     frame = bound.collect(source.statistics(wanted, segments, within))
     is_first = starts(frame, [*segments.columns, *within])
+    part = np.cumsum(is_first) - 1
     for name in source.stored.intersection(names):
-        grid = by_model(frame, name, len(wanted), np.cumsum(is_first) - 1)
-        found[name] = [pl.Series(values) for values in grid]
+        found[name] = [pl.Series(values) for values in by_model(frame, name, len(wanted), part)]
     return frame[np.flatnonzero(is_first)], found
 
 

@@ -17,14 +17,13 @@ from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.cells import Cells, Column, joined, scan, to_array, to_frame, to_table
 from polars_nmae.engine.linear import Linear, averaged, linearise, spread
 from polars_nmae.engine.moments import RUNG_RATIO, Ladder, LevelError, products, signed_error
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS
+from polars_nmae.engine.rows import RowSource
+from polars_nmae.engine.segments import ROW_COUNTS
 from polars_nmae.engine.tables import statistics_of, with_scores
 from polars_nmae.inputs import SMALL_ROWS
 from polars_nmae.uncertainty.intervals import critical_value, interval
 from polars_nmae.uncertainty.layout import Floats, Mask
 from polars_nmae.uncertainty.variances import SHORT_SERIES, Spread
-
-_COUNTS = (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)
 
 
 class Estimate(NamedTuple):
@@ -51,7 +50,7 @@ def interval_table(bound: Bound) -> pl.LazyFrame:
     """As `score_table`, with "low:<label>", "high:<label>" and "n_units"."""
     if not bound.units.are_rows:
         keys, counts, found = estimates(bound.with_units(for_tests=False))
-        columns = _intervals(found) | dict(zip(_COUNTS, counts, strict=True))
+        columns = _intervals(found) | dict(zip(ROW_COUNTS, counts, strict=True))
         for label, e in found.items():
             columns |= {f"score:{label}": (e.score, e.has_score), f"rows:{label}": e.rows}
         return to_table(bound, keys, bound.preds, counts[0], columns).lazy()
@@ -80,7 +79,7 @@ def estimates(bound: Bound) -> tuple[pl.DataFrame, Floats, dict[str, Estimate]]:
     for run in scan(bound, wanted, with_terms):
         cells = run.cells(wanted[0], slice(None))
         keys.append(run.keys)
-        counts.append([cells.per_segment(name) for name in _COUNTS])
+        counts.append([cells.per_segment(name) for name in ROW_COUNTS])
         found.append(_estimates(traces, cells, bound.confidence))
     by_label = {label: joined((run[label] for run in found), axis=1) for label in traces}
     return pl.concat(keys), np.concatenate(counts, axis=2), by_label
@@ -91,14 +90,12 @@ def checks_persistence(bound: Bound) -> bool:
     source, units = bound.source, bound.units
     if units.time is None or units.cluster or units.horizon or bound.average_over:
         return False
-    is_large = bound.has_rows and (source.height or 0) > SMALL_ROWS
-    if bound.segments.columns or bound.sum_to or not is_large:
+    is_large = (source.height or 0) > SMALL_ROWS
+    if bound.segments.columns or bound.sum_to or not (isinstance(source, RowSource) and is_large):
         return True
     # They would add half to the scan, and for a large total the first rows can rule that case out.
-    scopes = (source.trace(m, pred).scope for m in bound.metrics.values() for pred in bound.preds)
-    head = source.frame.head(10_000).filter(
-        True, *(s.scored for s in scopes if s.scored is not None)
-    )
+    tests = (test for m in bound.metrics.values() for test in source.scored_by_all(m, bound.preds))
+    head = source.frame.head(10_000).filter(True, *tests)
     return bool(bound.collect(head.select(pl.len())).item() < 2 * SHORT_SERIES)
 
 
@@ -193,8 +190,8 @@ def _by_delta_method(
     linear: Linear, metric: Metric, confidence: float
 ) -> tuple[Floats, Spread, tuple[Floats, Floats], Mask]:
     """The standard error, the spread, the ends of the interval, and where there is one."""
-    own, score = spread(linear, with_skew=metric.is_mean_loss), linear.score
-    variance, (least, most) = own.variance, metric.bounds
+    own = spread(linear, linear.trace.denominator, with_skew=metric.is_mean_loss)
+    score, variance, (least, most) = linear.score, own.variance, metric.bounds
     # Units that all agree say nothing on how far the next one may lie, except for a share of rows.
     is_known = ~np.isnan(own.degrees) & ((variance != 0) | metric.is_proportion)
     if metric.is_proportion:
@@ -214,7 +211,8 @@ def _between_order_statistics(
     level_error, zeros = linear.total(level), np.zeros_like(linear.score)
     units = quantile.level * (1 - quantile.level) / level_error**2
     of_rows = Spread(level_error**2, units - 1, units, zeros)
-    own = spread(replace(linear, slopes={level: zeros + 1}), with_skew=False, of_rows=of_rows)
+    of_level = replace(linear, slopes={level: zeros + 1})
+    own = spread(of_level, trace.denominator, with_skew=False, of_rows=of_rows)
     critical, rung = zeros + ladder.normal, zeros
     if linear.cells.layout is not None:
         critical = critical_value(confidence, own.degrees)

@@ -73,10 +73,8 @@ def linearise(
             exprs[f"{at}:numerator"] = trace.numerator
     frame, found = to_frame(columns).with_columns(**exprs), {}
     for at, (trace, own) in enumerate(drivers.items()):
-        has_score, names = (
-            cells.totals[trace.count.name] > 0,
-            (n for n in exprs if n.startswith(f"{at}:")),
-        )
+        has_score = cells.totals[trace.count.name] > 0
+        names = (name for name in exprs if name.startswith(f"{at}:"))
         values = {n.partition(":")[2]: to_array(frame[n]).reshape(has_score.shape) for n in names}
         if (score := frame[f"{at}:score"]).has_nulls():
             has_score &= score.is_not_null().to_numpy().reshape(has_score.shape)
@@ -99,7 +97,7 @@ def averaged(linear: Linear) -> Linear:
     if groups is None or layout is None:
         return linear
     terms = delta.terms_of_mean(
-        np.where(linear.has_score, linear.score, 0),
+        linear.score,
         linear.has_score,
         linear.influences()[0],
         linear.terms(trace.weight),
@@ -110,24 +108,27 @@ def averaged(linear: Linear) -> Linear:
     names = [mean.drivers[0].name, mean.weight.name, mean.count.name]
     total, weight = map(layout.cells.sum, terms[:2])
     rows = groups.sum(linear.has_score * linear.total(trace.count))
-    totals, terms_by_name = (
-        dict(zip(names, v, strict=True)) for v in ([total, weight, rows], terms)
-    )
-    cells = Cells(totals, terms_by_name, layout.cells, None, layout)
+    totals = dict(zip(names, (total, weight, rows), strict=True))
+    cells = Cells(totals, dict(zip(names, terms, strict=True)), layout.cells, None, layout)
     return Linear(mean, cells, total / weight, rows > 0, {mean.drivers[0]: 1 / weight}, total)
 
 
-def spread(linear: Linear, *, with_skew: bool, of_rows: Spread | None = None) -> Spread:
-    """`of_rows` is the spread if the rows were independent, where the scan has no sums for that."""
+def spread(
+    linear: Linear, size: Statistic, *, with_skew: bool, of_rows: Spread | None = None
+) -> Spread:
+    """`size` is what weighs each unit in their effective number.
+
+    `of_rows` is the spread if the rows were independent, where the scan has no sums for that.
+    """
     trace, layout = linear.trace, linear.cells.layout
     if layout is None:
-        return of_rows or _spread_of_rows(linear, with_skew=with_skew)
-    weight, size = linear.terms(trace.weight), linear.terms(trace.denominator)
+        return of_rows or _spread_of_rows(linear, size, with_skew=with_skew)
+    weights, sizes = linear.terms(trace.weight), linear.terms(size)
     loss = linear.terms(trace.drivers[0]) if with_skew else None
-    found = delta.spread_of_cells(layout, *linear.influences(), weight, size, loss)
+    found = delta.spread_of_cells(layout, *linear.influences(), weights, sizes, loss)
     if layout.blocks is None:
         return unless_too_persistent(found, trace, linear.cells)
-    of_rows = of_rows or _spread_of_rows(linear, with_skew=with_skew)
+    of_rows = of_rows or _spread_of_rows(linear, size, with_skew=with_skew)
     # A NaN among the weights or in the denominator leaves no count of units, and so no test.
     degrees = np.where(np.isnan(of_rows.units), np.nan, of_rows.degrees)
     return variances.rows_unless_blocks_differ(of_rows._replace(degrees=degrees), found)
@@ -143,13 +144,13 @@ def unless_too_persistent(found: Spread, trace: Trace, cells: Cells) -> Spread:
     return found._replace(degrees=np.where(is_lasting, np.nan, found.degrees))
 
 
-def _spread_of_rows(linear: Linear, *, with_skew: bool) -> Spread:
+def _spread_of_rows(linear: Linear, size: Statistic, *, with_skew: bool) -> Spread:
     def sums(factors: Sequence[Statistic], order: int) -> list[Floats]:
         return [linear.sum_of_terms(moment) for moment in products(factors, order)]
 
     trace, slopes = linear.trace, linear.all_slopes
     squares = delta.squared_influences(list(slopes.values()), sums(list(slopes), 2))
-    kish = np.maximum(linear.total(trace.denominator) ** 2 / sums([trace.denominator], 2)[0], 1)
+    kish = np.maximum(linear.total(size) ** 2 / sums([size], 2)[0], 1)
     skew = np.zeros_like(kish)
     if with_skew:
         both = [trace.drivers[0], trace.weight]

@@ -78,17 +78,17 @@ def _tests(
         for pred, trace in zip(bound.preds, traces, strict=True)
     ]
     of_pairs = [_moments(traces[a], traces[b], own) for a, b in pairs if bound.units.are_rows]
-    # A test counts its units by their weight, even where the scores are ratios to other sums.
-    trace = replace(traces[0], usage=replace(traces[0].usage, denominator=None))
+    trace = traces[0]
     factors, names = _factors(trace, trace, own), of_models[0].keys() - {ALL_ROWS}
     for run in scan(bound, [*of_models, *of_pairs], {driver.name for driver in trace.drivers}):
         is_present, rows = run.parts[trace.count.name] > 0, run.parts[ALL_ROWS]
         if run.pattern is not None and bound.has_rows:
             is_present &= (run.pattern >> np.arange(len(traces))[:, None]) % 2 == 1
+        is_complete = is_present.all()
         step, found = max(VALUES_PER_RUN // max(rows.shape[1], 1), 1), []
         for chunk in (slice(start, start + step) for start in range(0, len(pairs), step)):
             first, second = np.array(pairs[chunk]).T
-            keep = None if is_present.all() else is_present[first] & is_present[second]
+            keep = None if is_complete else is_present[first] & is_present[second]
             ours, theirs = run.cells(names, first, keep), run.cells(names, second, keep)
             moments = run.cells(of_pairs[0], chunk, keep).totals if of_pairs else {}
             # A summary may lack one of the two models in a part, and the other then has its rows.
@@ -135,7 +135,8 @@ def _test(
     scores, pair = _subtracted(trace, factors, ours, replace(theirs, totals=totals, terms=terms))
     our_score, their_score = (averaged(replace(pair, score=s, slopes={})).score for s in scores)
     pair = averaged(pair)
-    own, layout = spread(pair, with_skew=False), pair.cells.layout
+    # A test counts its units by their weight, even where the scores are ratios to other sums.
+    own, layout = spread(pair, pair.trace.weight, with_skew=False), pair.cells.layout
     if ours.groups is None:
         own = unless_too_persistent(own, trace, ours)
     if layout is None or layout.blocks:

@@ -1,6 +1,6 @@
 """The rows to score, and the one scan that takes every prediction's statistics from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
@@ -53,6 +53,11 @@ class RowSource:
 
     def complete_rows(self, pred: str, suffix: str = "") -> Scope:
         return self._inputs(pred, suffix).complete_rows()
+
+    def scored_by_all(self, metric: Metric, preds: Iterable[str]) -> list[pl.Expr]:
+        """The conditions under which the metric scores a row for each of these predictions."""
+        masks = (self.trace(metric, pred).scope.scored for pred in preds)
+        return [mask for mask in masks if mask is not None]
 
     def row_counts(self, pred: str) -> list[Statistic]:
         tallies = self.models[pred].tallies
@@ -117,8 +122,7 @@ class RowSource:
                     pl.col(c).is_not_null() for c in sorted(columns - self.never_null - {ABSENT})
                 ]
                 if skips_of is not None and suffix == inputs_suffix(skips_of):
-                    scopes = (self.trace(skips_of, pred).scope for pred in group.values())
-                    tests += [scope.scored for scope in scopes if scope.scored is not None]
+                    tests += self.scored_by_all(skips_of, group.values())
                 if tests:
                     mask = pl.all_horizontal(tests)
                     shared[suffix] = masks.setdefault(mask.meta, (f"shared:{len(masks)}", mask))[0]

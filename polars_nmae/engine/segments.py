@@ -20,6 +20,7 @@ GROUPING = "grouping"
 ALL_ROWS = "n_rows"
 SCORED_ROWS = "n"
 NO_ACTUAL = "n_missing_actual"
+ROW_COUNTS = (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)
 MAX_CUBE_KEYS = 8
 
 

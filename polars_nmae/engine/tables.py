@@ -11,7 +11,7 @@ from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound, Source
 from polars_nmae.engine.rows import Wanted
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SCORED_ROWS
+from polars_nmae.engine.segments import PRED, ROW_COUNTS
 
 
 def statistics_of(
@@ -37,7 +37,7 @@ def score_table(bound: Bound) -> pl.LazyFrame:
     table = with_scores(source.statistics(wanted, segments.split(bound.average_over)), bound)
     if not bound.average_over:
         return table
-    means = {name: pl.col(name).sum() for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)}
+    means = {name: pl.col(name).sum() for name in ROW_COUNTS}
     for label, metric in bound.metrics.items():
         score, rows = pl.col(f"score:{label}"), pl.col(f"rows:{label}")
         # Each group that has a score counts with its mean row weight.

@@ -8,8 +8,8 @@ import polars as pl
 from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import listed
 from polars_nmae.inputs import SMALL_ROWS, collect, reusable
+from polars_nmae.uncertainty import BLOCKS
 
-_BLOCKS = 30
 MOST_TIMES = 65_536
 _BLOCK = "unit:block"
 _POOLED_TIME = "unit:time"
@@ -126,9 +126,9 @@ def in_blocks(
     if keys and height is not None and height > SMALL_ROWS:
         # Counting the runs is slow, and in shuffled data the first rows already have too many.
         total = collect(rows.select(pl.len())).item()
-        count = collect(rows.head(2 * total // _BLOCKS).select(runs)).item()
-    if count * _BLOCKS <= total:
+        count = collect(rows.head(2 * total // BLOCKS).select(runs)).item()
+    if count * BLOCKS <= total:
         total, count = collect(rows.select(pl.len(), runs), height).row(0)
-    blocks = _BLOCKS * (count if count and count * _BLOCKS <= total else 1)
+    blocks = BLOCKS * (count if count and count * BLOCKS <= total else 1)
     block = (pl.col(_BLOCK) * (blocks / max(total, 1))).cast(pl.UInt32)
     return rows.with_row_index(_BLOCK).with_columns(block), Units(block=_BLOCK)

@@ -91,10 +91,8 @@ def terms_of_mean(
     a group, each cell gets its share of the group's score, plus its own influence on that score.
     """
     all_rows, counts = groups.sum(rows), groups.repeat(has_score) & (rows > 0)
-    share, mean_weight = (
-        rows / groups.repeat(all_rows),
-        groups.repeat(groups.sum(weight) / all_rows),
-    )
+    share = rows / groups.repeat(all_rows)
+    mean_weight = groups.repeat(groups.sum(weight) / all_rows)
     of_score = groups.repeat(score) * share
     value = difference(of_score, -np.where(np.isnan(influence), 0, influence))
     terms = np.where(counts, [value * mean_weight, share * mean_weight, share], 0)

@@ -40,9 +40,9 @@ class Partition:
 
     def sum(self, of_units: NDArray[Any]) -> Floats:
         """Add the units of each segment up."""
-        if self._shortest == 1 and of_units.shape[-1] == len(self.lengths):
-            return of_units.astype(np.float64, copy=False)
-        if self._shortest > 0:
+        if self._all_have_units:
+            if of_units.shape[-1] == len(self.lengths):  # one each
+                return of_units.astype(np.float64, copy=False)
             return np.add.reduceat(of_units, self.starts, -1, np.float64)
         sums, is_filled = np.zeros((*of_units.shape[:-1], len(self.lengths))), self.lengths > 0
         sums[..., is_filled] = np.add.reduceat(of_units, self.starts[is_filled], -1, np.float64)
@@ -66,8 +66,8 @@ class Partition:
         return Partition(np.bincount(distinct // span, minlength=segments), of_cell)
 
     @cached_property
-    def _shortest(self) -> int:
-        return int(self.lengths.min(initial=1))
+    def _all_have_units(self) -> bool:
+        return bool(self.lengths.all())
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import fdtri
 
+from polars_nmae.uncertainty import BLOCKS
 from polars_nmae.uncertainty.layout import Floats, Indices, Layout, Mask, Partition
 
 MIN_UNITS = 3
 SHORT_SERIES = 100
 """From this many times on, a series is never too persistent for an interval."""
-_MOST_BLOCKS = 30
 # Longer series are pooled into blocks, so that dependence over thousands of steps still shows.
 _LONGEST_SERIES = 400
 _MOST_PERSISTENT = 0.97
@@ -44,7 +44,7 @@ def spread(
     """
     cells = [influence, weight, size, *([] if loss is None else [loss])]
     if layout.blocks is not None:
-        blocks, totals = _series(layout.blocks, weight, cells, _MOST_BLOCKS)
+        blocks, totals = _series(layout.blocks, weight, cells, BLOCKS)
         return _reshaped(_of_units(blocks, *totals), influence)
     if layout.times is None:
         return _of_units(layout.leading, *cells)

@@ -17,7 +17,7 @@ from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound, Frame
 from polars_nmae.engine.cells import Cells, layout_of
 from polars_nmae.engine.linear import linearise
-from polars_nmae.engine.moments import product
+from polars_nmae.engine.moments import Difference, product
 from polars_nmae.engine.segments import key_column, users_name
 from polars_nmae.engine.tables import score_table
 from polars_nmae.engine.units import Units
@@ -86,8 +86,7 @@ def _find_worst(
     has_baseline = bound.baseline is not None
     bound = bound.only([pred] if bound.baseline is None else [pred, bound.baseline])
     source = bound.rows("worst_segments")
-    masks = (source.trace(metric, name).scope.scored for name in bound.preds)
-    scored = source.frame.filter(True, *(mask for mask in masks if mask is not None))
+    scored = source.frame.filter(True, *source.scored_by_all(metric, bound.preds))
     bound = bound.on(scored).in_memory().with_units(for_tests=True)
     rows = bound.collect(bound.source.frame)
     trace, *theirs = (bound.source.trace(metric, name) for name in bound.preds)
@@ -154,10 +153,9 @@ def _has_loss(rows: pl.DataFrame, trace: Trace, metric: LossMetric) -> bool:
 def _excess(rows: pl.DataFrame, trace: Trace) -> Floats:
     """Each row's influence on the score. For NMAE, that sets its error against its actual."""
     sums: list[Statistic] = [driver for driver in trace.drivers if isinstance(driver, Sum)]
-    squares = {product(s, s).name: product(s, s).aggregate() for s in sums}
-    slopes = linearise(Cells.of_totals(_totals(rows, trace, **squares)), {trace: sums})[
-        trace
-    ].slopes
+    squares = {square.name: square.aggregate() for square in map(product, sums, sums)}
+    totals = Cells.of_totals(_totals(rows, trace, **squares))
+    slopes = linearise(totals, {trace: sums})[trace].slopes
     terms = [s.row_terms() * slope.item() for s, slope in slopes.items()]
     total, weight = pl.sum_horizontal(terms), trace.scope.row_weights()
     mean, size = collect(rows.lazy().select(total.sum() / weight.sum(), size=terms[0].max())).row(0)
@@ -167,7 +165,7 @@ def _excess(rows: pl.DataFrame, trace: Trace) -> Floats:
 
 
 def _extra_loss(rows: pl.DataFrame, ours: Trace, theirs: Trace) -> Floats:
-    difference = ours.drivers[0].row_terms() - theirs.drivers[0].row_terms()
+    difference = Difference.of(ours.drivers[0], theirs.drivers[0]).row_terms()
     extra = collect(rows.lazy().select(difference)).to_series()
     if not extra.is_finite().all():
         raise ValueError("the baseline's loss is not finite; filter out the rows that make it so")

@@ -92,7 +92,7 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
 
 def _by_period(bound: Bound) -> tuple[pl.DataFrame, Floats, list[Estimate]]:
     """The keys and rows of the segments that are in either period, and each period's estimate."""
-    split = replace(bound, segments=bound.segments.split([_PERIOD])).with_units(for_tests=True)
+    split = replace(bound, segments=bound.segments.split([_PERIOD])).with_units()
     keys, counts, found = estimates(split)
     period, [estimate] = keys[_PERIOD].to_numpy(), found.values()
     if 3 in period:

@@ -23,7 +23,7 @@ def evaluation_table(bound: Bound) -> Frame:
         # A metric that may score fewer rows than `n` shows its own count.
         if trace.scope.suffix or (bound.average_over and trace.usage.can_be_undefined):
             columns.append((f"{label}_n", pl.col(f"rows:{label}"), pl.Int64))
-    reads = bound.summed_history is not None or (bound.ci is not None and not bound.units.are_rows)
+    reads = bound.summed_history is not None or (bound.ci is not None and bound.has_cells)
     if bound.ci is None:
         return bound.result(columns, partial(score_table, bound), reads=reads)
 

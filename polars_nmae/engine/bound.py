@@ -64,6 +64,15 @@ class Bound:
     def has_rows(self) -> bool:
         return isinstance(self.source, RowSource)
 
+    @property
+    def checks_blocks(self) -> bool:
+        return self.units.is_assumed and self.units.are_rows and not self.sum_to
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether an interval needs more of the scan than each segment's totals."""
+        return self.checks_blocks or not self.units.are_rows
+
     def loss_metric(self, caller: str) -> LossMetric:
         if not isinstance(metric := self.metric, LossMetric):
             losses = ", ".join(name for name, cls in METRICS.items() if issubclass(cls, LossMetric))
@@ -94,15 +103,17 @@ class Bound:
         source = self.source.in_memory() if isinstance(self.source, RowSource) else self.source
         return replace(self, source=source, is_lazy=False)
 
-    def with_units(self, *, for_tests: bool) -> "Bound":
-        """Ready for intervals, or for tests. This may read the keys and the time."""
-        frame, units, height = self.source.frame, self.units, self.source.height
+    def with_units(self) -> "Bound":
+        """Ready for intervals and tests. This may read the keys and the time."""
+        if not self.checks_blocks:
+            return self.with_pooled_times()
+        frame, units = in_blocks(self.source.frame, self.segments.finest, self.source.height)
+        return replace(self.on(frame), units=units)
+
+    def with_pooled_times(self) -> "Bound":
         if not self.has_rows:
             return self
-        if units.is_assumed and units.are_rows and for_tests and not self.sum_to:
-            frame, units = in_blocks(frame, self.segments.finest, height)
-        else:
-            frame, units = pooled_times(frame, units, height)
+        frame, units = pooled_times(self.source.frame, self.units, self.source.height)
         return replace(self.on(frame), units=units)
 
     def summed(self) -> "Bound":

@@ -158,18 +158,17 @@ def scan(bound: Bound, wanted: Wanted, with_terms: Collection[str]) -> Iterator[
 def layout_of(cells: pl.DataFrame, units: Units, each: Partition, *, is_sorted: bool) -> Layout:
     """`is_sorted` says that each segment has one cell for each value of the units, in order."""
 
-    def by(columns: Sequence[str]) -> Partition | None:
-        if not columns:
-            return None
+    def by(columns: Sequence[str]) -> Partition:
         if is_sorted and list(columns) == units.columns:
             return each
         values = pl.struct(columns) if len(columns) > 1 else pl.col(columns[0])
         codes = cells.select(values.rank("dense").fill_null(0).cast(pl.Int64))
         return each.by(codes.to_series().to_numpy())
 
-    times, blocks = ([] if column is None else [column] for column in (units.time, units.block))
-    crossed = by(units.columns) if units.cluster and times else None
-    return Layout(each, by(units.cluster), by(times), crossed, by(blocks), units.horizon)
+    times, blocks = (None if key is None else by([key]) for key in (units.time, units.block))
+    ways = len(units.clusters) + (times is not None and not units.is_time_spare)
+    crossed, clusters = by(units.columns) if ways > 1 else None, tuple(map(by, units.clusters))
+    return Layout(each, clusters, times, crossed, blocks, units.horizon, units.is_time_spare)
 
 
 def _collected(

@@ -48,8 +48,8 @@ class Estimate(NamedTuple):
 
 def interval_table(bound: Bound) -> pl.LazyFrame:
     """As `score_table`, with "low:<label>", "high:<label>" and "n_units"."""
-    if not bound.units.are_rows:
-        keys, counts, found = estimates(bound.with_units(for_tests=False))
+    if bound.has_cells:
+        keys, counts, found = estimates(bound.with_units())
         columns = _intervals(found) | dict(zip(ROW_COUNTS, counts, strict=True))
         for label, e in found.items():
             columns |= {f"score:{label}": (e.score, e.has_score), f"rows:{label}": e.rows}
@@ -88,7 +88,7 @@ def estimates(bound: Bound) -> tuple[pl.DataFrame, Floats, dict[str, Estimate]]:
 def checks_persistence(bound: Bound) -> bool:
     """Whether a segment may be a short single series, so that the scan needs signed errors."""
     source, units = bound.source, bound.units
-    if units.time is None or units.cluster or units.horizon or bound.average_over:
+    if units.time is None or units.horizon or bound.average_over:
         return False
     is_large = (source.height or 0) > SMALL_ROWS
     if bound.segments.columns or bound.sum_to or not (isinstance(source, RowSource) and is_large):
@@ -167,7 +167,10 @@ def _estimates(traces: Mapping[str, Trace], cells: Cells, confidence: float) -> 
             error, own, ends = unknown, Spread(*[unknown] * 4), (unknown, unknown)
             is_known = np.zeros_like(linear.has_score)
         if cells.layout and (of_times := cells.layout.times):
-            times = of_times.sum(of_times.totals(linear.terms(linear.trace.count)) > 0)
+            rows = linear.terms(linear.trace.count)
+            times = of_times.sum(of_times.totals(rows) > 0)
+            if cells.layout.is_time_spare:
+                times = np.where(cells.layout.has_clusters(rows), np.nan, times)
         is_nan = np.isnan(linear.score) & bool(quantile or linear.slopes)
         found[trace] = Estimate(
             score=linear.score,
@@ -215,7 +218,8 @@ def _between_order_statistics(
     own = spread(of_level, trace.denominator, with_skew=False, of_rows=of_rows)
     critical, rung = zeros + ladder.normal, zeros
     if linear.cells.layout is not None:
-        critical = critical_value(confidence, own.degrees)
+        are_rows = (linear.cells.layout.blocks is not None) & (own.variance == of_rows.variance)
+        critical = np.where(are_rows, critical, critical_value(confidence, own.degrees))
         widening = critical / ladder.normal * np.fmax(np.sqrt(own.variance) / level_error, 1)
         rung = np.maximum(np.ceil(np.log(widening) / math.log(RUNG_RATIO)), 0)
     is_known = linear.has_score & (rung < ladder.rungs)

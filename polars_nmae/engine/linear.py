@@ -137,10 +137,12 @@ def spread(
 def unless_too_persistent(found: Spread, trace: Trace, cells: Cells) -> Spread:
     """Without degrees of freedom where the signed errors of a short series last too long."""
     layout, error = cells.layout, cells.terms.get(SIGNED_ERROR + trace.scope.suffix)
-    if error is None or layout is None or not layout.times or layout.clusters or layout.horizon:
+    if error is None or layout is None or not layout.times or layout.horizon:
         return found
     weight, rows = cells.terms[trace.weight.name], cells.terms[trace.count.name]
     is_lasting = variances.is_too_persistent(layout.times, error, weight, rows)
+    if is_lasting.any():
+        is_lasting &= ~layout.has_clusters(weight)
     return found._replace(degrees=np.where(is_lasting, np.nan, found.degrees))
 
 

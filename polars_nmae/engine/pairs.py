@@ -55,7 +55,7 @@ class PairTests(NamedTuple):
 def pair_tests(bound: Bound, pairs: Sequence[Pair]) -> tuple[pl.DataFrame, PairTests]:
     """The keys of the segments, and the test of each pair of positions in `bound.preds`."""
     with_signed = checks_persistence(bound)
-    bound, chosen = batches(bound.with_units(for_tests=True), pairs)
+    bound, chosen = batches(bound.with_units(), pairs)
     found = []
     for batch in chosen:
         shared, sides = on_shared_rows(bound, [pairs[at] for at in batch])

@@ -1,12 +1,14 @@
 """What is independent. Every interval and test takes its units from here."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import polars as pl
 
 from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import listed
+from polars_nmae.engine.segments import users_name
 from polars_nmae.inputs import SMALL_ROWS, collect, reusable
 from polars_nmae.uncertainty import BLOCKS
 
@@ -19,8 +21,11 @@ _POOLED_TIME = "unit:time"
 class Units:
     """The columns whose values mark the rows that move together. With none, each row is a unit."""
 
-    cluster: tuple[str, ...] = ()
+    clusters: tuple[tuple[str, ...], ...] = ()
+    """The columns of each way of clustering. Several ways are crossed."""
     time: str | None = None
+    is_time_spare: bool = False
+    """Whether the time counts only in segments that have too few clusters."""
     horizon: int | None = None
     """For the Diebold-Mariano test: times at least this far apart are independent."""
     block: str | None = None
@@ -32,28 +37,28 @@ class Units:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.cluster, *(key for key in (self.time, self.block) if key is not None)]
+        keys = [*chain(*self.clusters), self.time, self.block]
+        return [key for key in dict.fromkeys(keys) if key is not None]
 
     @property
     def are_rows(self) -> bool:
-        return not self.cluster and self.time is None
+        return not self.clusters and self.time is None
 
 
 def choose_units(
     *,
-    cluster: Sequence[str] | None,
+    clusters: Sequence[Sequence[str]] | None,
     time: str | None,
     sum_to: Sequence[str],
     average_over: Sequence[str],
     series: Sequence[str],
     history_time: str | None,
     is_date: Callable[[str], bool],
-    unnamed_dates: Callable[[], Collection[str]],
-    takes_only_date: bool,
 ) -> Units:
-    """The units, by the names of their keys. `cluster` is None where it was not given."""
+    """The units, by the names of their keys. `clusters` is None where none were given."""
     role, groups = ("average_over", average_over) if average_over else ("sum_to", sum_to)
-    if groups and (splitting := [key for key in cluster or () if key not in {*groups, time}]):
+    named = [*chain(*clusters or ())]
+    if groups and (splitting := [key for key in named if key not in {*groups, time}]):
         raise ValueError(
             f"each group of {role} must lie within one cluster, so add the cluster to it: "
             f"{role}=[{listed([*groups, *splitting])}]"
@@ -67,28 +72,49 @@ def choose_units(
                 "and pass cluster=[] if the sums are independent"
             )
         time = period
-    keys = cluster or average_over
-    dates = [*keys]
-    if cluster is None:
+    ways = clusters or [average_over]
+    dates = [way[0] for way in clusters if len(way) == 1] if clusters else [*average_over]
+    if clusters is None:
         # The history's series are the clusters, unless summed or averaged groups mix them.
         if series and (not groups or set(series) <= set(groups)):
-            keys = series
+            ways = [series]
         dates += sum_to
     if time is None:
         time = next(filter(is_date, dates), None)
-    if time is None and cluster is None and (not sum_to or history_time in sum_to):
-        time = history_time
-    if keys or time is not None or cluster is not None:
-        return Units(tuple(key for key in keys if key != time), time)
-    unnamed = list(unnamed_dates())
-    if takes_only_date and len(unnamed) == 1 and not sum_to:
-        return Units(time=unnamed[0], is_assumed=True)
-    if unnamed:
-        choice = "time= with the key of sum_to that is a time" if sum_to else f"time={unnamed[0]!r}"
+    is_spare = False
+    if (
+        time is None
+        and history_time
+        and clusters is None
+        and history_time in (sum_to or [history_time])
+    ):
+        # Many series may each count their own steps, so that equal numbers are not one moment.
+        time, is_spare = history_time, not is_date(history_time) and history_time not in groups
+    kept = tuple(dict.fromkeys(filter(None, (tuple(k for k in way if k != time) for way in ways))))
+    is_assumed = not kept and time is None and clusters is None
+    return Units(kept, time, is_spare and bool(kept), is_assumed=is_assumed)
+
+
+def varying(rows: pl.LazyFrame, columns: Sequence[str]) -> list[str]:
+    """Those that hold more than one value. The first rows usually settle that."""
+    differs = [(pl.col(name).min() != pl.col(name).max()).fill_null(False) for name in columns]
+    found = collect(rows.head(1000).select(differs), 1000).row(0)
+    found = found if all(found) else collect(rows.select(differs)).row(0)
+    return [name for name, is_varying in zip(columns, found, strict=True) if is_varying]
+
+
+def assumed_units(dates: Sequence[str], *, takes_only_date: bool, is_summed: bool) -> Units:
+    """Where nothing is named: the rows, or the only one of these columns of dates."""
+    if takes_only_date and len(dates) == 1 and not is_summed:
+        return Units(time=dates[0], is_assumed=True)
+    if names := [users_name(column) for column in dates]:
+        choice = (
+            "time= with the key of sum_to that is a time" if is_summed else f"time={names[0]!r}"
+        )
         raise ValueError(
-            f"the data has dates in {listed(unnamed)}, and errors that are close in time are "
+            f"the data has dates in {listed(names)}, and errors that are close in time are "
             f"seldom independent; pass {choice} to allow for that, or cluster=[] to "
-            f"take each {'sum' if sum_to else 'row'} as independent"
+            f"take each {'sum' if is_summed else 'row'} as independent"
         )
     return Units(is_assumed=True)
 

@@ -15,6 +15,7 @@ from polars_nmae.inputs.frames import (
     Scan,
     collect,
     common_dtype,
+    iso_times,
     reusable,
     rounding_of,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "duration_text",
     "find_sources",
     "is_url",
+    "iso_times",
     "open_data",
     "open_parquet",
     "reaching",

@@ -60,6 +60,11 @@ class Resolver:
             return self.preview[expr.meta.output_name()]
         return self._empty.select(expr).collect_schema().dtypes()[0]
 
+    def as_time(self, expr: pl.Expr) -> pl.Expr:
+        """The times behind a column of text that is known to spell them, or else `expr` itself."""
+        time = self._data.as_time(self._name(expr)) if expr.meta.is_column_selection() else None
+        return expr if time is None else time
+
     def scan(self) -> Scan:
         """The columns that everything resolved so far reads."""
         return self._data.scan([n for n in self.names if n in self._used] or [*self.names][:1])

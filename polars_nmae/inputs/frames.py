@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nmae.core.columns import literal_column
 from polars_nmae.core.errors import plain_errors
 
 # Up to here, starting the streaming engine takes longer than it saves.
@@ -37,6 +38,20 @@ class Data:
     """Gives at least the columns named."""
     is_lazy: bool = False
     """Whether results should be LazyFrames."""
+    as_time: Callable[[str], pl.Expr | None] = lambda _: None
+    """The times behind a column of text that is known to spell them, as a folder's name may."""
+
+
+def iso_times(texts: pl.Series) -> pl.Expr | None:
+    """That column as dates or times, if these are all its values and each is one in ISO 8601."""
+    if texts.dtype != pl.String or (distinct := texts.drop_nulls().unique()).is_empty():
+        return None
+    for spelling in ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"):
+        times = distinct.str.to_datetime(spelling, strict=False)
+        if not times.has_nulls() and distinct.str.contains(r"^\d{4}-").all():
+            times = times if "%H" in spelling else times.dt.date()
+            return literal_column(texts.name).replace_strict(distinct, times, default=None)
+    return None
 
 
 def collect(query: pl.LazyFrame, height: int | None = None) -> pl.DataFrame:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
 from polars_nmae.inputs.arrow import open_dataset
 from polars_nmae.inputs.files import Paths, find_sources, folder_keys
-from polars_nmae.inputs.frames import Data, Scan
+from polars_nmae.inputs.frames import Data, Scan, iso_times
 from polars_nmae.inputs.stores import StorageOptions, is_url
 
 
@@ -43,8 +43,14 @@ def open_parquet(
         )
         return scan_with_footers(frame, names) if use_footers else Scan(frame)
 
+    @cache
+    def as_time(name: str) -> pl.Expr | None:
+        if name not in in_folders or in_folders[name] != pl.String:
+            return None
+        return iso_times(pl.Series(name, [folder_keys(file).get(name) for file in files]))
+
     whole = pl.Schema({**schema, **in_folders})
-    return Data(whole.names(), lambda: whole, scan)
+    return Data(whole.names(), lambda: whole, scan, as_time=as_time)
 
 
 def scan_with_footers(frame: pl.LazyFrame, names: Sequence[str]) -> Scan:

@@ -82,7 +82,7 @@ class Analysis:
 
     @property
     def cluster(self) -> list[str]:
-        return [users_name(column) for column in self.bound.units.cluster]
+        return [users_name(column) for way in self.bound.units.clusters for column in way]
 
     @property
     def alpha(self) -> float:
@@ -111,7 +111,7 @@ def divided_by_the_mean(bound: Bound) -> list[str]:
 
 
 def analyse(bound: Bound) -> Analysis:
-    time, bound = bound.units.time, bound.in_memory().with_units(for_tests=False)
+    time, bound = bound.units.time, bound.in_memory().with_pooled_times()
     keys, collect = bound.segments.keys, bound.collect
     confidence = bound.confidence
     if not (rows := _row_count(bound)):

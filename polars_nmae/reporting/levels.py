@@ -11,6 +11,7 @@ from polars_nmae.analyses.evaluation import evaluation_table
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.segments import GROUPING, level_label
 from polars_nmae.reporting.bins import count_distinct
+from polars_nmae.uncertainty import BLOCKS
 
 Levels: TypeAlias = dict[tuple[str, ...], pl.DataFrame]
 """`evaluate`'s table for each set of keys."""
@@ -44,6 +45,7 @@ def with_intervals(levels: Levels, bound: Bound, rows: int, confidence: float) -
     """With the ends of the interval of the only metric of `bound`, where the cells are few."""
     [lead] = bound.metrics
     units = math.prod(count_distinct(column_of(bound, name)) for name in bound.units.columns)
+    units *= BLOCKS if bound.checks_blocks else 1
     found: Levels = {}
     for keys in sorted(levels, key=len, reverse=True):
         cells = min(levels[keys].height * units, rows * len(bound.preds))

@@ -124,7 +124,7 @@ def basis(analysis: Analysis) -> str:
     """What the intervals and tests take as independent."""
     groups, noun = " and ".join(analysis.cluster), analysis.noun
     together = [f"{noun}s with the same {groups}"] if groups else []
-    if analysis.timeline is not None:
+    if analysis.timeline is not None and not analysis.bound.units.is_time_spare:
         together.append(f"{noun}s that are close in {analysis.timeline.time or 'time'}")
     counts = (
         table.filter(pred=analysis.best)["n_units"].item()

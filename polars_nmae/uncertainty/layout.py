@@ -12,6 +12,8 @@ Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 _Kind = TypeVar("_Kind", bound=np.generic)
 
+MIN_UNITS = 3
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -75,20 +77,29 @@ class Layout:
     """The units whose errors move together: clusters, times, both, or blocks of rows."""
 
     cells: Partition
-    clusters: Partition | None = None
+    clusters: tuple[Partition, ...] = ()
+    """One for each way of clustering, such as by user and by item."""
     times: Partition | None = None
     crossed: Partition | None = None
-    """With both clusters and times, each cluster at each time."""
+    """With several ways, each combination of them."""
     blocks: Partition | None = None
     horizon: int | None = None
+    is_time_spare: bool = False
+    """Whether the times count only in segments that have too few clusters."""
 
     @property
     def leading(self) -> Partition:
         """The units that a win rate counts."""
-        return self.clusters or self.times or self.blocks or self.cells
+        return self.clusters[0] if self.clusters else self.times or self.blocks or self.cells
 
-    def ways(self) -> list["Layout"]:
-        """A layout for the clusters alone and one for the times alone, as far as there are any."""
-        if self.clusters is None or self.times is None:
-            return [self]
-        return [replace(self, times=None), replace(self, clusters=None)]
+    def has_clusters(self, weight: Floats) -> Mask:
+        """For each segment, whether one of its ways has enough clusters to give a variance."""
+        counts = [way.sum(way.totals(weight) != 0) for way in self.clusters]
+        return np.asarray(np.max(counts, axis=0, initial=0) >= MIN_UNITS)
+
+    def ways(self, weight: Floats) -> list["Layout"]:
+        """For a single segment, a layout for each way of clustering alone, and for the times."""
+        found = [replace(self, clusters=(way,), times=None) for way in self.clusters]
+        if found and (self.times is None or (self.is_time_spare and self.has_clusters(weight))):
+            return found
+        return [*found, replace(self, clusters=(), is_time_spare=False)]

@@ -8,15 +8,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import fdtri
 
 from polars_nmae.uncertainty import BLOCKS
-from polars_nmae.uncertainty.layout import Floats, Indices, Layout, Mask, Partition
+from polars_nmae.uncertainty.layout import MIN_UNITS, Floats, Indices, Layout, Mask, Partition
 
-MIN_UNITS = 3
 SHORT_SERIES = 100
 """From this many times on, a series is never too persistent for an interval."""
 # Longer series are pooled into blocks, so that dependence over thousands of steps still shows.
 _LONGEST_SERIES = 400
 _MOST_PERSISTENT = 0.97
-_FEWEST_INDEPENDENT_TIMES = 10
+# A gain that grows with the horizon looks like endless persistence, so this many times always count.
+_LEAST_INDEPENDENT_TIMES = 5
+_ENOUGH_INDEPENDENT_TIMES = 10
 
 
 class Spread(NamedTuple):
@@ -46,15 +47,14 @@ def spread(
     if layout.blocks is not None:
         blocks, totals = _series(layout.blocks, weight, cells, BLOCKS)
         return _reshaped(_of_units(blocks, *totals), influence)
-    if layout.times is None:
-        return _of_units(layout.leading, *cells)
-    most = None if layout.horizon else _LONGEST_SERIES
-    times, totals = _series(layout.times, weight, cells, most)
-    by_time = _reshaped(_of_times(times, totals, layout.horizon), influence)
-    if layout.clusters is None or layout.crossed is None:
-        return by_time
-    by_both = _of_units(layout.crossed, influence, weight, size)
-    return two_way(_of_units(layout.clusters, *cells), by_time, by_both.variance)
+    ways = [_of_units(clusters, *cells) for clusters in layout.clusters]
+    if layout.times is not None:
+        most = None if layout.horizon else _LONGEST_SERIES
+        times, totals = _series(layout.times, weight, cells, most)
+        ways.append(_reshaped(_of_times(times, totals, layout.horizon), influence))
+    if layout.crossed is None:
+        return ways[-1].where(np.isnan(ways[0].degrees), ways[0])
+    return multi_way(ways, _of_units(layout.crossed, influence, weight, size).variance)
 
 
 def independent(squares: Floats, units: Floats, count: Floats, skew: Floats) -> Spread:
@@ -99,22 +99,24 @@ def diebold_mariano(series: Floats, horizon: int) -> tuple[Floats, float, Floats
     return variance * correction, length - 1, np.fmin(squares / variance, 1)
 
 
-def two_way(clusters: Spread, times: Spread, variance_by_both: Floats) -> Spread:
-    """Two-way clustering with Satterthwaite's degrees. A way with too few units is left out."""
-    total = clusters.variance + times.variance
-    of_clusters = np.where(total > 0, clusters.variance / total, 0.5)
+def multi_way(ways: Sequence[Spread], variance_by_all: Floats) -> Spread:
+    """Crossed clusters, with Satterthwaite's degrees. A way with too few units is left out."""
+    variances, degrees, units, skews = np.swapaxes(ways, 0, 1)
+    is_used = ~np.isnan(degrees)
+    variances, count = np.where(is_used, variances, 0), is_used.sum(axis=0)
+    total = variances.sum(axis=0)
+    shares = np.where(total > 0, variances / total, is_used / count)
 
-    def blended(first: Floats, second: Floats) -> Floats:
-        return np.asarray(1 / (of_clusters**2 / first + (1 - of_clusters) ** 2 / second))
+    def blended(values: Floats) -> Floats:
+        return np.asarray(1 / np.where(is_used, shares**2 / values, 0).sum(axis=0))
 
-    larger = np.maximum(clusters.variance, times.variance)
-    both = Spread(
-        variance=np.maximum(total - variance_by_both, larger),
-        degrees=blended(clusters.degrees, times.degrees),
-        units=blended(clusters.units, times.units),
-        skew=np.where(of_clusters > 0.5, clusters.skew, times.skew),
+    together = Spread(
+        variance=np.maximum(total - (count - 1) * variance_by_all, variances.max(axis=0)),
+        degrees=blended(degrees),
+        units=blended(units),
+        skew=np.take_along_axis(skews, shares.argmax(axis=0)[None], axis=0)[0],
     )
-    return times.where(np.isnan(clusters.degrees), clusters.where(np.isnan(times.degrees), both))
+    return together.where(count > 0, ways[-1])
 
 
 def rows_unless_blocks_differ(rows: Spread, blocks: Spread) -> Spread:
@@ -127,10 +129,11 @@ def rows_unless_blocks_differ(rows: Spread, blocks: Spread) -> Spread:
 
 
 def autocorrelation(series: Floats) -> tuple[Floats, Floats]:
-    """At lag 1: as observed, and with its small-sample bias taken out."""
+    """At lag 1: as observed, and with its small-sample bias taken out and a cap on it."""
     observed = np.nan_to_num(_lagged(series, 1) / _lagged(series, 0))
-    unbiased = observed + (1 + 3 * observed) / series.shape[1]
-    return observed, np.clip(unbiased, 0, _MOST_PERSISTENT)
+    length, least = series.shape[1], _LEAST_INDEPENDENT_TIMES
+    most = np.clip((length - least) / (length + least), 0, _MOST_PERSISTENT)
+    return observed, np.clip(observed + (1 + 3 * observed) / length, 0, most)
 
 
 def is_too_persistent(times: Partition, error: Floats, weight: Floats, rows: Floats) -> Mask:
@@ -139,16 +142,18 @@ def is_too_persistent(times: Partition, error: Floats, weight: Floats, rows: Flo
     Its losses need not show that, so this reads the signed `error` of each time. Where a time has
     several rows their errors mostly cancel, and the check does not apply.
     """
+    rows = times.totals(rows)
     length = times.sum(rows > 0)
     is_suspect: Mask = (times.sum(rows) < 2 * length) & (length < SHORT_SERIES)
     if not is_suspect.any():
         return is_suspect
+    times, error, weight = Partition(times.lengths), times.totals(error), times.totals(weight)
     own, [totals] = _series(times, rows, [centred(error, weight, times)], None)
     verdict = np.zeros(len(own.lengths), bool)
     for segments, series in _by_length(own, totals):
         count = series.shape[1]
         observed, r = autocorrelation(series)
-        is_few = count * (1 - r) / (1 + r) < _FEWEST_INDEPENDENT_TIMES
+        is_few = count * (1 - r) / (1 + r) < _ENOUGH_INDEPENDENT_TIMES
         verdict[segments] = is_few & (observed > 2 / np.sqrt(count))
     return is_suspect & verdict.reshape(is_suspect.shape)
 

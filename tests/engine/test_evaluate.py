@@ -196,10 +196,10 @@ def test_nan_stays_in_its_own_segments():
     assert table["medae"].to_list() == close([math.nan, math.nan, 2])
 
 
-@pytest.mark.parametrize("ci", [None, 0.9])
+@pytest.mark.parametrize("ci", [{}, {"ci": 0.9, "cluster": []}])
 def test_a_filter_on_a_key_of_a_lazy_table_reaches_the_scan(tmp_path, ci):
     sample().write_parquet(tmp_path / "rows.parquet")
-    query = pn.evaluate(pl.scan_parquet(tmp_path / "rows.parquet"), "y", ["p", "q"], by="g", ci=ci)
+    query = pn.evaluate(pl.scan_parquet(tmp_path / "rows.parquet"), "y", ["p", "q"], by="g", **ci)
     scan = query.filter(g="a").explain().partition("Parquet SCAN")[2]
     assert "SELECTION" in scan
     assert "PROJECT 4/9 COLUMNS" in scan

@@ -1,7 +1,5 @@
 """No kind of input loses or changes a row, and only the columns used are converted."""
 
-import datetime as dt
-
 import duckdb
 import numpy as np
 import pandas as pd
@@ -154,7 +152,7 @@ def test_a_path_that_is_not_parquet(tmp_path):
 
 
 def test_dates_are_seen_in_every_kind_of_data():
-    frame = FRAME.with_columns(day=dt.date(2024, 1, 1))
+    frame = FRAME.with_columns(day=pl.int_range(pl.len()).cast(pl.Date))
     for data in (frame, frame.to_pandas(), frame.to_arrow(), frame.to_dict(as_series=False)):
         with pytest.raises(ValueError, match=r"time='day'.*cluster=\[\]"):
             mae(data, ci=0.9)

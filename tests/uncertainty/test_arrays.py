@@ -43,7 +43,7 @@ def test_the_long_run_variance_is_a_prewhitened_cosine_transform():
     assert variance == close(np.mean(power * spectrum[0] / spectrum[1:]))
 
 
-@pytest.mark.parametrize("r", [0.3, 0.6])
+@pytest.mark.parametrize("r", [0.3, 0.5])
 def test_the_autocorrelation_of_short_series_is_unbiased(r):
     observed, unbiased = variances.autocorrelation(centred_series(r, 20_000, 40))
     assert observed.mean() < r - 0.04

@@ -47,7 +47,8 @@ def test_nmae_has_the_ratio_estimator_widened_for_skew():
 
 def test_a_median_has_the_order_statistic_interval():
     frame = pl.DataFrame({"y": 0, "p": range(1, 101)})
-    assert interval(frame, "medae") == (40, 61)
+    assert interval(frame, "medae", cluster=[]) == (40, 61)
+    assert interval(frame.sample(100, shuffle=True, seed=0), "medae") == (40, 61)
     assert interval(frame.head(5), "medae") == (None, None)
 
 
@@ -84,7 +85,13 @@ def test_scaling_the_weights_changes_nothing(metric, cluster):
 
 @each([pn.MAE(), pn.NRMSE(), pn.R2(), pn.KGE(), pn.MedAE(), pn.NMAE(normalizer="median")])
 @pytest.mark.parametrize(
-    "options", [{}, {"cluster": "unit"}, {"weight": "w"}, {"average_over": "unit"}]
+    "options",
+    [
+        {"cluster": []},
+        {"cluster": "unit"},
+        {"weight": "w", "cluster": []},
+        {"average_over": "unit"},
+    ],
 )
 def test_a_subtotal_has_the_interval_of_its_rows(metric, options):
     shuffled = FRAME.sample(fraction=1, shuffle=True, seed=0)
@@ -153,8 +160,8 @@ def test_the_ends_of_a_range():
 def test_a_history_supplies_the_default_cluster():
     train = FRAME.select("unit", "row", "y")
     history = pn.History(train, "y", series="unit", time="row", season=40)
-    for frame, time in ((FRAME, "row"), (FRAME.drop("row"), None)):
-        expected = interval(frame, "mae", cluster="unit", time=time)
+    for frame in (FRAME, FRAME.drop("row")):
+        expected = interval(frame, "mae", cluster="unit")
         assert interval(frame, "mae", history=history) == close(expected)
     assert interval(FRAME, "mae", history=history, cluster=[]) == close(interval(FRAME, "mae"))
 

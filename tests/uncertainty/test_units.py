@@ -65,6 +65,7 @@ def test_two_way_follows_its_definition():
 
 
 HISTORY = pn.History(PANEL.with_columns(pl.col("t") - 50), "y", series="id", time="t", season=1)
+DATED_HISTORY = pn.History(PANEL, "y", series="id", time="date", season=1, in_sample=True)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,14 @@ HISTORY = pn.History(PANEL.with_columns(pl.col("t") - 50), "y", series="id", tim
         ({"cluster": "date"}, {"time": "t"}),
         ({"cluster": ["id", "date"]}, {"cluster": "id", "time": "t"}),
         ({"cluster": "t", "time": "t"}, {"time": "t"}),
-        ({"history": HISTORY}, {"cluster": "id", "time": "t"}),
+        ({"history": HISTORY}, {"cluster": "id"}),
+        ({"history": HISTORY, "time": "t"}, {"cluster": "id", "time": "t"}),
+        ({"history": DATED_HISTORY}, {"cluster": "id", "time": "t"}),
+        ({"cluster": pl.struct("id", "h")}, {"cluster": pl.col("id") * 9 + pl.col("h")}),
+        (
+            {"sum_to": ["id", "h", "g"], "cluster": pl.struct("id", "h")},
+            {"sum_to": [(pl.col("id") * 9 + pl.col("h")).alias("k"), "g"], "cluster": "k"},
+        ),
         ({"history": HISTORY, "by": "id"}, {"time": "t", "by": "id"}),
         ({"history": HISTORY, "cluster": []}, {"cluster": []}),
         ({"sum_to": "date"}, {"sum_to": "t", "time": "t"}),

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from polars_nmae.uncertainty.layout import Floats, Indices, Layout
+from polars_nmae.uncertainty.layout import MIN_UNITS, Floats, Indices, Layout
 from polars_nmae.uncertainty.significance import t_test
 from polars_nmae.uncertainty.variances import (
-    MIN_UNITS,
     Spread,
     independent,
     rows_unless_blocks_differ,
@@ -126,7 +125,7 @@ def _of_cells(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side, layout
     influence = np.sum([sign * side.residuals() / side.weight for sign, side in sides], axis=0)
     contrast = np.sum([sign * side.cells[1] / side.weight for sign, side in sides], axis=0)
     variance, degrees, units, skew = spread(layout, influence, weight, weight)
-    for way in layout.ways():
+    for way in layout.ways(weight):
         residuals = inside.residuals() + rest.residuals()
         overall = spread(way, residuals, weight, weight)
         if np.isnan(overall.degrees[0]):  # such as a single cluster, which leaves the time

@@ -87,7 +87,7 @@ def _find_worst(
     bound = bound.only([pred] if bound.baseline is None else [pred, bound.baseline])
     source = bound.rows("worst_segments")
     scored = source.frame.filter(True, *source.scored_by_all(metric, bound.preds))
-    bound = bound.on(scored).in_memory().with_units(for_tests=True)
+    bound = bound.on(scored).in_memory().with_units()
     rows = bound.collect(bound.source.frame)
     trace, *theirs = (bound.source.trace(metric, name) for name in bound.preds)
     if not _has_loss(rows, trace, metric) or rows.height < 2 * min_rows:

@@ -7,45 +7,17 @@ import math
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy import signal, stats
 
 import polars_nmae as pn
+from benchmarks import verdict_rates
+from benchmarks.simulations import DATA, ERRORS, panel_errors, persistent, swapped, table
 
-DATA = Path(__file__).parent.parent.parent / "shared" / "data"
 ROWS_PER_CLUSTER = 4
 MEAN_ACTUAL = 10.0
-# For each kind of error: how to draw it, and its true MAE and RMSE.
-ERRORS = {
-    "normal": (lambda rng, n: rng.normal(size=n), math.sqrt(2 / math.pi), 1.0),
-    "exponential": (lambda rng, n: rng.exponential(size=n), 1.0, math.sqrt(2)),
-    "lognormal": (lambda rng, n: rng.lognormal(size=n), math.exp(0.5), math.e),
-    "sparse": (lambda rng, n: (rng.random(n) < 0.05) * rng.gamma(4, 1, n), 0.2, 1.0),
-}
-
-
-def persistent(rng: np.random.Generator, r: float, *shape: int) -> np.ndarray:
-    """Standard normal AR(1) series along the last axis."""
-    shocks = rng.normal(size=shape)
-    shocks[..., 1:] *= math.sqrt(1 - r * r)
-    return signal.lfilter([1], [1, -r], shocks)
-
-
-def panel_errors(rng: np.random.Generator, runs: int, series: int, times: int) -> np.ndarray:
-    """Each series has its own size of error and its own memory, and shocks that last hit all."""
-    effects = 0.3 * rng.normal(size=(runs, series, 1))
-    shocks = 0.3 * persistent(rng, 0.8, runs, 1, times)
-    return np.exp(effects + shocks) * persistent(rng, 0.5, runs, series, times)
-
-
-def table(axes: str, **errors: np.ndarray) -> pl.DataFrame:
-    """Arrays of errors as rows, with a key for each axis and actuals of zero."""
-    indices = np.indices(next(iter(errors.values())).shape)
-    keys = {name: index.ravel() for name, index in zip(axes.split(), indices, strict=True)}
-    return pl.DataFrame({**keys, **{name: e.ravel() for name, e in errors.items()}, "y": 0.0})
 
 
 def different(frame: pl.DataFrame, **options) -> float:
@@ -75,42 +47,47 @@ def panel(rng, runs):
     return different(table("run id t", a=a, b=b), cluster="id", time="t")
 
 
-def swapped(rng, runs, rows: pl.DataFrame, **options) -> float:
-    """Two real models made equally good, by swapping their labels at random in each `block`."""
-    rows, found = rows.drop_nulls().with_columns(pl.col("block").rank("dense") - 1, run=0), 0.0
-    for _ in range(runs):
-        swap = pl.Series(rng.random(rows["block"].max() + 1) < 0.5).gather(rows["block"])
-        a, b = (pl.when(swap).then(one).otherwise(other) for one, other in ("ab", "ba"))
-        found += different(rows.with_columns(a=a, b=b), **options)
-    return found / runs
+def of_real(rng, runs, name, **options):
+    frames = (swapped(rng, name).with_columns(run=0) for _ in range(runs))
+    return sum(different(frame, **options) for frame in frames) / runs
 
 
-def wind(rng, runs):
-    rows = pl.read_parquet(DATA / "wind_rts_gmlc.parquet").select(
-        "time",
-        y="actual_mw",
-        a="forecast_mw",
-        b=pl.col("actual_mw").shift(24).over("plant"),
-        block=pl.col("time").dt.truncate("1w"),
-    )
-    return swapped(rng, runs, rows, time="time")
+def long_memory(rng, runs, times=365, memory=0.4):
+    """Each model's size of error follows fractionally integrated noise."""
+    lags = np.arange(1, 4 * times)
+    weights = np.cumprod([1, *((lags - 1 + memory) / lags)])
+    noise = rng.normal(size=(2, runs, 5 * times - 1))
+    levels = signal.fftconvolve(noise, weights[None, None], "valid", axes=2)
+    a, b = np.exp(0.3 * levels) * rng.normal(size=levels.shape)
+    return different(table("run t", a=a, b=b), time="t")
 
 
-def flights(rng, runs):
-    date = pl.date(2013, "month", "day")
-    rows = pl.read_parquet(DATA / "flights.parquet").select(
-        date,
-        y="arr_delay",
-        a="dep_delay",
-        b=pl.col("dep_delay") - 5,
-        block=date.dt.ordinal_day() // 14,
-    )
-    return swapped(rng, runs, rows, cluster="date")
+def backtest(rng, runs, **units):
+    """Five windows of 28 times, far apart. Each refit gives a model another size of error."""
+    a, b = np.exp(0.3 * rng.normal(size=(2, runs, 5, 1))) * rng.normal(size=(2, runs, 5, 28))
+    rows = table("run window t", a=a, b=b).with_columns(pl.col("t") + 365 * pl.col("window"))
+    return different(rows, **units)
 
 
-def m4(rng, runs):
-    rows = pl.read_parquet(DATA / "m4_hourly_test.parquet")
-    return swapped(rng, runs, rows.select("y", a="sNaive", b="Naive2", block="series"))
+def far_ahead(rng, runs, **options):
+    """Forecasts 12 steps ahead, whose errors each share 11 shocks with the next."""
+    a, b = signal.lfilter(np.ones(12), [1], rng.normal(size=(2, runs, 131)))[..., 11:]
+    return different(table("run t", a=a, b=b), time="t", **options)
+
+
+def other_metric(rng, runs, metric, rows=200):
+    y = rng.gamma(4, size=(runs, rows))
+    a, b = y + rng.normal(size=(2, runs, rows))
+    return different(table("run t", a=a, b=b).with_columns(y=y.ravel()), metric=metric)
+
+
+def coverage_of_ratings(rng, runs, users=60, items=40):
+    """Each user and each item has its own size of error, and a user rates a quarter of the items."""
+    effects = 0.3 * (rng.normal(size=(runs, users, 1)) + rng.normal(size=(runs, 1, items)))
+    rows = table("run user item", p=np.exp(effects) * rng.normal(size=effects.shape))
+    rows = rows.filter(rng.random(rows.height) < 0.25)
+    scores = pn.evaluate(rows, "y", "p", "mae", by="run", ci=0.95, cluster=["user", "item"])
+    return covered(scores, "mae", math.sqrt(2 / math.pi) * math.exp(0.3**2))
 
 
 def coverage_of_series(rng, runs, r):
@@ -165,8 +142,7 @@ def search(rng, runs, shape, worse=1.0):
         rows = rows.with_columns(**keys)
         rows = rows.with_columns(pl.col("p") * pl.when(region="0").then(worse).otherwise(1))
         findings = pn.worst_segments(rows, "y", "p", over=list(keys), time="t", top=3, **units)
-        segments = findings.filter(pl.col("p_adjusted") < 0.05)["segment"]
-        found += segments.str.contains("\"region\" = '0'" if worse > 1 else "").any()
+        found += findings["segment"].str.contains("\"region\" = '0'" if worse > 1 else "").any()
     return found / runs
 
 
@@ -211,9 +187,49 @@ CASES: dict[str, Case] = {
         0,
         0.1,
     ),
-    'False "different": wind, labels swapped by week': (wind, 1000, 0, 0.07),
-    'False "different": flights by date, swapped by fortnight': (flights, 600, 0, 0.07),
-    'False "different": M4 hourly, swapped by series, nothing named': (m4, 600, 0, 0.07),
+    'False "different": wind, labels swapped by week': (
+        partial(of_real, name="wind", time="time"),
+        1000,
+        0,
+        0.07,
+    ),
+    'False "different": flights by date, swapped by fortnight': (
+        partial(of_real, name="flights", cluster="time"),
+        600,
+        0,
+        0.07,
+    ),
+    'False "different": M4 hourly, swapped by series, nothing named': (
+        partial(of_real, name="M4"),
+        600,
+        0,
+        0.07,
+    ),
+    'False "different": the WAPE of M4 hourly, swapped by series': (
+        partial(of_real, name="M4", metric="wape", cluster="series"),
+        600,
+        0,
+        0.07,
+    ),
+    'False "different": 365 times with long memory': (long_memory, 2000, 0, 1),
+    'False "different": five backtest windows, by time': (partial(backtest, time="t"), 2000, 0, 1),
+    'False "different": five backtest windows, as clusters': (
+        partial(backtest, cluster="window"),
+        2000,
+        0,
+        0.07,
+    ),
+    'False "different": 120 forecasts 12 steps ahead': (far_ahead, 4000, 0, 1),
+    'False "different": the same, with `horizon=12`': (partial(far_ahead, horizon=12), 4000, 0, 1),
+    **{
+        f'False "different": `{metric.label}` of 200 rows': (
+            partial(other_metric, metric=metric),
+            4000,
+            0,
+            0.07,
+        )
+        for metric in (pn.R2(), pn.Pearson(), pn.Bias(), pn.Within(tolerance=1), pn.MedAE())
+    },
     "Power lost to the plain t test, on 365 independent times": (power_lost, 4000, 0, 0.06),
     "Coverage of MAE: 365 times, autocorrelation 0.9": (
         partial(coverage_of_series, r=0.9),
@@ -227,6 +243,7 @@ CASES: dict[str, Case] = {
         0.93,
         1,
     ),
+    "Coverage of MAE: 60 users crossed with 40 items": (coverage_of_ratings, 2000, 0.92, 0.97),
     "Coverage of RMSE: 30 lognormal errors": (
         partial(coverage, kind="lognormal", units=30, metric="rmse"),
         4000,
@@ -281,15 +298,23 @@ CASES |= {
     for name, days in CHANGES.items()
     for r in (0, 0.5)
 }
-NEED_DATA = (wind, flights, m4, coverage_of_wape)
+
+
+def needs_data(name: str) -> bool:
+    return any(word in name.casefold() for word in ("wind,", "wind ", "flights", "m4"))
 
 
 def main() -> None:
     only = sys.argv[1] if len(sys.argv) > 1 else ""
     print("| Case | Runs | Rate |\n|---|--:|--:|")
     for name, (case, runs, *_) in CASES.items():
-        if only in name and (case not in NEED_DATA or DATA.is_dir()):
+        if only in name and (DATA.is_dir() or not needs_data(name)):
             print(f"| {name} | {runs:,} | {case(np.random.default_rng(0), runs):.1%} |", flush=True)
+    print("\n| Case | Runs | Fail | Unclear | Pass |\n|---|--:|--:|--:|--:|")
+    for name, (case, runs, *_) in verdict_rates.CASES.items():
+        if only in name and (DATA.is_dir() or not needs_data(name)):
+            shares = verdict_rates.shares(case, np.random.default_rng(0), runs).values()
+            print(f"| {name} | {runs:,} | {' | '.join(f'{s:.1%}' for s in shares)} |", flush=True)
     if only not in "Coverage":
         return
     columns = [(metric, n) for n in (30, 500) for metric in ("mae", "nmae", "rmse")]

@@ -6,6 +6,7 @@ import typing as _typing
 from polars_nmae.analyses.public import change, compare, evaluate, rank, worst_segments
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
+from polars_nmae.gates import gate
 from polars_nmae.inputs import History, align
 from polars_nmae.metrics import (
     CCC,
@@ -129,6 +130,7 @@ __all__ = [
     "column",
     "compare",
     "evaluate",
+    "gate",
     "merge",
     "rank",
     "read_summary",

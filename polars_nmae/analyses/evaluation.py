@@ -4,17 +4,13 @@ from functools import partial
 
 import polars as pl
 
-from polars_nmae.engine.bound import Bound, Frame, Output
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS
+from polars_nmae.engine.bound import Bound, Frame, count_outputs
+from polars_nmae.engine.segments import SUMMED_ROWS
 from polars_nmae.engine.tables import score_table
 
 
 def evaluation_table(bound: Bound) -> Frame:
-    columns: list[Output] = [
-        ("n", pl.col(SCORED_ROWS), pl.Int64),
-        ("n_missing", pl.col(ALL_ROWS) - pl.col(SCORED_ROWS), pl.Int64),
-        ("n_missing_actual", pl.col(NO_ACTUAL), pl.Int64),
-    ]
+    columns = count_outputs(bound)
     for label, metric in bound.metrics.items():
         columns.append((label, pl.col(f"score:{label}"), pl.Float64))
         for end in () if bound.ci is None else ("low", "high"):
@@ -23,6 +19,8 @@ def evaluation_table(bound: Bound) -> Frame:
         # A metric that may score fewer rows than `n` shows its own count.
         if trace.scope.suffix or (bound.average_over and trace.usage.can_be_undefined):
             columns.append((f"{label}_n", pl.col(f"rows:{label}"), pl.Int64))
+            if bound.sum_to:
+                columns.append((f"{label}_{SUMMED_ROWS}", pl.col(f"summed:{label}"), pl.Int64))
     reads = bound.summed_history is not None or (bound.ci is not None and bound.has_cells)
     if bound.ci is None:
         return bound.result(columns, partial(score_table, bound), reads=reads)

@@ -86,8 +86,9 @@ def evaluate(
     ci
         A confidence level such as 0.95, which adds `<label>_low`, `<label>_high` and `n_units`.
     cluster
-        For intervals: the keys of groups whose errors are correlated, such as a customer. By
-        default the series of `history`. An empty list takes the rows as independent.
+        For intervals: the keys of groups whose errors are correlated, such as a customer. Several
+        keys are crossed, and `pl.struct(...)` joins them into one. By default the series of
+        `history`. An empty list takes the rows as independent.
     time
         For intervals: a date, time or number. Errors at nearby times may then be correlated.
     storage_options
@@ -123,6 +124,7 @@ def compare(
     *,
     baseline: Input,
     metric: str | Metric = "mae",
+    margin: float | None = None,
     by: Columns | None = None,
     subtotals: Subtotals = None,
     weight: Input | None = None,
@@ -144,16 +146,20 @@ def compare(
     baseline
         The prediction to beat.
     metric
-        A loss metric, such as "mae", "nmae", "rmse" or "mase". Bias, R² and medians are not.
+        Any metric that has a standard error. `skill`, `win_rate` and `margin` need a loss
+        metric, such as "mae", "nmae", "rmse" or "mase".
+    margin
+        The relative rise over the baseline's score that is tolerated, such as 0.02. It adds the
+        total to the table, and the columns `at_worst` and `verdict`, which `gate` reads.
     ci
-        The confidence level of the interval for the difference.
+        The confidence level of the interval for the difference, and of `at_worst`.
     horizon
         With `time`, makes it the published Diebold-Mariano test for forecasts this many steps
         ahead, which takes errors that are further apart as independent.
 
     Returns
     -------
-    The keys, `pred`, `n`, `n_missing`, `score`, `baseline_score`, `difference` with
+    The keys, `pred`, the counts of `evaluate`, `score`, `baseline_score`, `difference` with
     `difference_low` and `difference_high`, `skill`, `win_rate`, `statistic`, `p_value`, Holm's
     `p_adjusted`, and `n_units`.
 
@@ -207,9 +213,10 @@ def rank(
 
     Returns
     -------
-    The keys, `pred`, `rank`, `n`, `n_missing`, `score` (on the model's own rows), `relative` (the
-    geometric mean of its score over each model's), `win_rate`, `contender` (whether no model
-    beats it by more than chance) and `n_units`. The best of each segment comes first.
+    The keys, `pred`, `rank`, the counts of `evaluate`, `score` (on the model's own rows),
+    `relative` (the geometric mean of its score over each model's), `win_rate`, `contender` (false
+    if another model is significantly or grossly better) and `n_units`. The best contender of each
+    segment comes first, and the others follow by `relative`.
 
     Examples
     --------
@@ -231,6 +238,7 @@ def change(
     before: pl.Expr,
     after: pl.Expr,
     metric: str | Metric = "mae",
+    margin: float | None = None,
     by: Columns | None = None,
     subtotals: Subtotals = None,
     weight: Input | None = None,
@@ -252,8 +260,11 @@ def change(
         Conditions that pick the rows of the two periods. Other rows are left out.
     metric
         Any metric. The effects need a mean or a ratio of sums, such as "mae", "nmae" or "rmse".
+    margin
+        The relative rise that is tolerated, such as 0.25, in a metric of which lower is better. It
+        adds the total to the table, and the columns `at_worst` and `verdict`, which `gate` reads.
     ci
-        The confidence level of the interval for the difference.
+        The confidence level of the interval for the difference, and of `at_worst`.
     storage_options
         As in `evaluate`.
 
@@ -262,7 +273,7 @@ def change(
     The keys, `pred`, `n_before`, `n_after`, the scores `before` and `after`, their `difference`
     with `difference_low` and `difference_high`, `rate_effect` (the total's change that is due to
     this segment's score), `mix_effect` (that due to its share of the rows or volume), `p_value`, Holm's
-    `p_adjusted`, and `n_units`. The largest rate effect comes first.
+    `p_adjusted`, `n_units`, and each period's other counts. The largest rate effect comes first.
 
     Examples
     --------
@@ -304,7 +315,7 @@ def worst_segments(
     pred
         One prediction.
     over
-        The columns to search. Numbers and dates are cut into ranges, and null is a value.
+        The columns or expressions to search. Numbers and dates are cut into ranges, and null is a value.
     metric
         A loss metric, such as "mae", "nmae", "rmse" or "mase". Bias, R² and medians are not.
     baseline
@@ -319,8 +330,8 @@ def worst_segments(
     Returns
     -------
     `segment` (a predicate for `pl.sql_expr`), `n`, `score`, `rest_score` (or `baseline_score`),
-    `excess_share`, `p_adjusted`, which allows for the whole search, and `n_units`. Findings below
-    0.05 come first.
+    `excess_share`, `p_adjusted`, which allows for the whole search, and `n_units`. It lists the
+    segments that are significantly worse, then any that look so but are gross or have no test.
 
     Examples
     --------
@@ -328,9 +339,8 @@ def worst_segments(
     >>> pn.worst_segments(rows, "y", "pred", over="shop").row(0)[:4]
     ('"shop" = \\'c\\'', 50, 8.5, 1.5)
     """
-    from polars_nmae.analyses.worst.table import require_plain_columns, worst_table
+    from polars_nmae.analyses.worst.table import worst_table
 
-    require_plain_columns(over)
     options = Options.among({**locals(), "by": over, "ci": 0.95})  # findings are judged at 5%
     bound = bind(data, actual, pred, {"": metric}, options, by_role="over")
     models = [name for name in bound.preds if name != bound.baseline]

@@ -7,15 +7,16 @@ import numpy as np
 import polars as pl
 
 from polars_nmae.core.errors import require
-from polars_nmae.engine.bound import Bound, Frame, outputs
+from polars_nmae.engine.bound import Bound, Frame, count_outputs, outputs
 from polars_nmae.engine.cells import Column, to_table
 from polars_nmae.engine.estimates import n_units
 from polars_nmae.engine.pairs import PairTests, pair_tests
 from polars_nmae.uncertainty.layout import Floats, Indices
+from polars_nmae.uncertainty.significance import holm_by_row
+from polars_nmae.uncertainty.verdicts import is_gross
 
 MAX_MODELS = 200
 _OUTPUTS = [
-    *outputs(pl.Int64, "rank", "n", "n_missing"),
     *outputs(pl.Float64, "score", "relative", "win_rate"),
     *outputs(pl.Boolean, "contender"),
     *outputs(pl.Float64, "n_units"),
@@ -26,7 +27,10 @@ def ranking_table(bound: Bound) -> Frame:
     models = len(bound.preds)
     require(0 < models <= MAX_MODELS, "the number of predictions", models, f"1 to {MAX_MODELS}")
     bound.loss_metric("rank")
-    return bound.result(_OUTPUTS, partial(_table, bound, bound.confidence))
+    return bound.result(
+        [*outputs(pl.Int64, "rank"), *count_outputs(bound), *_OUTPUTS],
+        partial(_table, bound, bound.confidence),
+    )
 
 
 @np.errstate(all="ignore")
@@ -53,25 +57,27 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     ones = np.ones_like(test.ours)
     meetings = by_rival(ones, ones, 0).sum(axis=1)
     log_ratio = np.where(test.ours == test.theirs, 0, np.log(test.ours / test.theirs))
-    log_relative = by_rival(log_ratio, -log_ratio, 0).sum(axis=1) / (meetings + 1)
+    log_ratios = by_rival(log_ratio, -log_ratio, 0)
+    log_relative = log_ratios.sum(axis=1) / (meetings + 1)
     log_relative[~has_score] = np.nan
     unit = 0 if bound.baseline is None else log_relative[bound.preds.index(bound.baseline)]
 
-    # One-sided tests, with Bonferroni's adjustment over the rivals that might have beaten it.
-    half = np.where(test.has_test, test.p_value / 2, np.nan)
-    we_lose, they_lose = (np.where(side * test.statistic > 0, half, np.nan) for side in (1, -1))
-    p_beaten = by_rival(we_lose, they_lose, np.nan)
-    is_beaten = (p_beaten * (has_score.sum(axis=0) - 1) < 1 - confidence).any(axis=1)
-    contender = has_score & ~is_beaten
+    # A rival beats a model if `compare` says so, with that rival as the baseline of all the others.
+    p_value = np.where(test.has_test, test.p_value, np.nan)
+    p_adjusted = holm_by_row(by_rival(p_value, p_value, np.nan).T).T
+    is_clear = (p_adjusted < 1 - confidence) & (by_rival(test.difference, -test.difference, 0) > 0)
+    is_far = is_gross(np.exp(log_ratios), by_rival(test.rows, test.rows, 0))
+    contender = has_score & ~(is_clear | is_far).any(axis=1)
     # Rounded, so that equal models tie. Beside a perfect model, all others are relatively ∞.
+    merit = log_relative.round(12)
+    is_first = contender & (merit == np.where(contender, merit, np.inf).min(axis=0))
     tie_break = np.where(log_relative == np.inf, test.ours[own], 0)
-    rank, best_first = _ranks(np.array([~contender, log_relative.round(12), tie_break]))
+    rank, best_first = _ranks(np.array([~is_first, merit, tie_break]))
 
     wins = by_rival(test.win_rate, 1 - test.win_rate, 0).sum(axis=1)
     columns: dict[str, Column] = {
         "rank": rank,
-        "n": test.rows[own],
-        "n_missing": (test.all_rows - test.rows)[own],
+        **{name: count[own] for name, count in test.counts().items()},
         "score": (test.ours[own], test.has_scores[own]),
         "relative": (np.exp(log_relative - unit), has_score & np.isfinite(unit)),
         "win_rate": (wins / meetings, meetings > 0),
@@ -80,7 +86,7 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     }
     segments = np.arange(rank.shape[1])
     order = (best_first * len(segments) + segments).T.ravel()
-    return to_table(bound, keys, bound.preds, test.all_rows[own], columns, order)
+    return to_table(bound, keys, bound.preds, columns, order)
 
 
 def _ranks(keys: Floats) -> tuple[Indices, Indices]:

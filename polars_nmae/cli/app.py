@@ -1,9 +1,9 @@
 """The commands, and the exit code."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import cyclopts
 import polars as pl
@@ -11,20 +11,29 @@ from cyclopts import Parameter
 
 import polars_nmae as pn
 from polars_nmae.analyses.evaluation import evaluation_table
-from polars_nmae.cli import gates, output
+from polars_nmae.cli import output
 from polars_nmae.cli.conditions import condition
 from polars_nmae.cli.csv import CsvOptions
 from polars_nmae.cli.files import typed_keys
-from polars_nmae.cli.jobs import Job, opened
+from polars_nmae.cli.jobs import opened
 from polars_nmae.cli.options import Grouping, Scoring, Sources, Table
-from polars_nmae.core.errors import plain_errors, require, require_fraction
+from polars_nmae.core.errors import plain_errors, require
 from polars_nmae.engine.bound import Frame
 from polars_nmae.engine.segments import users_name
+from polars_nmae.gates import GateResult
 from polars_nmae.inputs import collect
 from polars_nmae.reporting.document import report_of
 
 GATE_FAILED, BAD_INPUT = 1, 2
-_MAX_MISSING = 0.05
+_FLAGS = {
+    r"cluster=\[\]": "--independent-rows",
+    "common_rows=True": "--common-rows",
+    r"\b(time|cluster|cutoff)=(?=['\s])": r"--\1 ",
+    "^(above|below)=": r"--fail-\1",
+    r"\b(ci|metric)s?=\)$": r"--\1)",
+    "^(a )?margin( in compare)?": "--fail-if-worse",
+    "^(max|min)_(missing|rows)": r"--\1-\2",
+}
 
 app = cyclopts.App(
     name="polars-nmae",
@@ -39,8 +48,11 @@ CommonRows = Annotated[bool, Parameter(help="Score only the rows that every pred
 IfWorse = Annotated[
     float | None,
     Parameter(
-        help="Exit with 1 if a segment is surely worse by more than this share, such as 0.02."
+        help="Exit with 1 if the total or a segment is worse by more than this share, such as 0.02."
     ),
+]
+Strict = Annotated[
+    bool, Parameter(help="With --fail-if-worse, also exit with 1 where the data cannot tell.")
 ]
 _SCORING, _SOURCES, _GROUPING, _TABLE, _CSV = (
     Scoring(),
@@ -70,14 +82,11 @@ def evaluate(
         files, scoring, sources, grouping, csv, output=table.path, has_units=has_units
     ) as job:
         job = job.with_options(subtotals=table.subtotals, common_rows=common_rows)
-        metrics = job.metrics or None
-        bound = job.bound(metrics, takes_only_date=not isinstance(job.data, pn.Summary))
+        bound = job.bound(job.metrics or None, takes_only_date=not isinstance(job.data, pn.Summary))
         if bound.units.is_assumed and bound.units.time is not None:
             date = users_name(bound.units.time)
             output.tell([f"taking {date!r} as the time; choose with --time or --independent-rows"])
-        scores = _table(evaluation_table(bound), table)
-        verdict = _judged(job, scores, table, metrics, plain=scores)
-    return _finish(scores, scoring, table, verdict)
+        return _finish(evaluation_table(bound), scoring.by, table)
 
 
 @app.command
@@ -87,6 +96,7 @@ def compare(
     *,
     baseline: Baseline,
     fail_if_worse: IfWorse = None,
+    strict: Strict = False,
     scoring: Scoring = _SCORING,
     sources: Sources = _SOURCES,
     grouping: Grouping = _GROUPING,
@@ -99,15 +109,8 @@ def compare(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
-        job = job.with_options(subtotals=table.subtotals)
-
-        def run(job: Job) -> Frame:
-            return comparison_table(job.bound([job.metric]))
-
-        tests = _table(run(job), table)
-        judged, worse = _if_worse(tests, run, job, fail_if_worse, "baseline_score")
-        verdict = _judged(job, judged, table, job.metric, worse, is_paired=True)
-    return _finish(tests, scoring, table, verdict)
+        job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
+        return _finish(comparison_table(job.bound([job.metric])), scoring.by, table, strict)
 
 
 @app.command
@@ -129,9 +132,7 @@ def rank(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
         job = job.with_options(subtotals=table.subtotals)
-        ranking = _table(ranking_table(job.bound([job.metric])), table)
-        verdict = _judged(job, ranking, table, job.metric)
-    return _finish(ranking, scoring, table, verdict)
+        return _finish(ranking_table(job.bound([job.metric])), scoring.by, table)
 
 
 @app.command
@@ -142,6 +143,7 @@ def change(
     before: str,
     after: str,
     fail_if_worse: IfWorse = None,
+    strict: Strict = False,
     scoring: Scoring = _SCORING,
     sources: Sources = _SOURCES,
     grouping: Grouping = _GROUPING,
@@ -162,19 +164,10 @@ def change(
     with opened(
         files, scoring, sources, grouping, csv, output=table.path, conditions=[before, after]
     ) as job:
-        job = job.with_options(subtotals=table.subtotals)
+        job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
         periods = condition(before), condition(after)
-
-        def run(job: Job) -> Frame:
-            return change_between(
-                job.data, job.actual, job.preds, job.metric, job.options, *periods
-            )
-
-        changes = _table(run(job), table)
-        judged, worse = _if_worse(changes, run, job, fail_if_worse, "before")
-        earlier, later = map(job.where, periods)
-        verdict = _judged(later, judged, table, job.metric, worse, earlier=earlier)
-    return _finish(changes, None, table, verdict)
+        changes = change_between(job.data, job.actual, job.preds, job.metric, job.options, *periods)
+        return _finish(changes, [], table, strict)
 
 
 @app.command
@@ -232,83 +225,41 @@ def report(
     return 0
 
 
-def _table(result: Frame, table: Table) -> pl.DataFrame:
-    """The options are checked before the rows are read."""
-    output.choose_format(table.format, table.path)
-    require_fraction("--max-missing", table.max_missing or 0, closed=True)
-    gates.require_columns(_limits(table), result.collect_schema())
-    return result if isinstance(result, pl.DataFrame) else collect(result)
-
-
-def _limits(table: Table) -> list[gates.Limit]:
-    return gates.limits(above=table.fail_above, below=table.fail_below)
-
-
-def _if_worse(
-    tests: pl.DataFrame, run: Callable[[Job], Frame], job: Job, share: float | None, reference: str
-) -> tuple[pl.DataFrame, list[gates.Gate]]:
-    """Each row's one-sided test gets an equal part of the chance of a false alarm."""
-    if share is None:
-        return tests, []
-    require_fraction("--fail-if-worse", share, closed=True)
-    stored = job.data.metrics if isinstance(job.data, pn.Summary) else {}
-    metric = stored.get(job.metric, job.metric)
-    if getattr(metric, "direction", "lower") != "lower":
-        raise ValueError(
-            f"--fail-if-worse needs a metric of which lower is better, not {metric.label}"
-        )
-    chance = min(2 * (1 - (job.options.ci or 0)) / max(tests.height, 1), 0.5)
-    strict = collect(run(job.with_options(ci=1 - chance)).lazy())
-    return gates.with_least(tests, strict), [gates.Worse(share, reference)]
-
-
-def _judged(
-    job: Job,
-    scores: pl.DataFrame,
-    table: Table,
-    metrics: Any,
-    further: Sequence[gates.Gate] = (),
-    *,
-    plain: pl.DataFrame | None = None,
-    is_paired: bool = False,
-    earlier: Job | None = None,
-) -> tuple[bool, list[str]]:
-    """`plain` is the table of `evaluate`, if that is at hand."""
-    limits = _limits(table)
-    if not limits and not further and table.max_missing is None:
-        return True, []
-    gated = [] if plain is None else [limit.column for limit in limits]
-
-    def coverage(job: Job, plain: pl.DataFrame | None = None) -> pl.DataFrame:
-        if plain is None or job.options.sum_to:
-            of_rows = job.with_options(baseline=None, sum_to=None, ci=None, cluster=None, time=None)
-            plain = collect(evaluation_table(of_rows.bound(metrics)).lazy())
-        return gates.coverage(job, plain, gated)
-
-    covered = coverage(job, plain)
-    if is_paired:
-        covered = covered.filter(pl.col("pred").is_in(scores["pred"].implode()) | scores.is_empty())
-        covered = covered if job.options.sum_to else gates.on_shared_rows(covered, scores)
-    allowed = _MAX_MISSING if table.max_missing is None else table.max_missing
-    passed, lines = gates.judge(scores, covered, [*limits, *further], table.min_rows, allowed)
-    gaps = gates.earlier_gaps(coverage(earlier), table.min_rows, allowed) if earlier else []
-    return passed and not gaps, [*lines, *gaps]
-
-
-def _finish(
-    scores: pl.DataFrame, scoring: Scoring | None, table: Table, verdict: tuple[bool, list[str]]
-) -> int:
-    """A failed gate is exit 1 whatever happens to the output."""
-    passed, lines = verdict
-    scores = output.in_natural_order(scores, scoring.by) if scoring else scores
+def _finish(result: Frame, order: Sequence[str], table: Table, strict: bool = False) -> int:
+    """Compute, judge and write the table. A failed gate is exit 1 whatever happens to the output."""
+    chosen, lines = output.choose_format(table.format, table.path), list[str]()
+    # A trial on no rows checks the gate's options before any are read.
+    _gate(pl.DataFrame(schema=result.collect_schema()), table, strict)
+    scores = result if isinstance(result, pl.DataFrame) else collect(result)
+    scores = output.in_natural_order(scores, order)
+    if (found := _gate(scores, table, strict)) is not None:
+        scores = found.table
+        lines += [*found._lines(scores.height + 1), *[found._headline] * bool(found.unclear.height)]
+    passed = found is None or found.passed
     try:
-        output.write(scores, output.choose_format(table.format, table.path), table.path)
+        output.write(scores, chosen, table.path)
     except Exception as error:
         if passed:
             raise
-        lines = [*lines, _one_line(error)]
+        lines.append(_one_line(error))
     output.tell(lines)
     return 0 if passed else GATE_FAILED
+
+
+def _gate(scores: pl.DataFrame, table: Table, strict: bool) -> GateResult | None:
+    has_verdict = "at_worst" in scores.columns and "verdict" in scores.columns
+    if strict and not has_verdict:
+        raise ValueError("--strict needs --fail-if-worse, which gives the verdicts")
+    if not (has_verdict or table.fail_above or table.fail_below or table.max_missing is not None):
+        return None
+    return pn.gate(
+        scores,
+        above=table.limits("above"),
+        below=table.limits("below"),
+        max_missing=table.max_missing,
+        min_rows=table.min_rows,
+        strict=strict,
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -325,9 +276,6 @@ def _one_line(error: BaseException) -> str:
     cause = str(error).strip().partition("\n")[0] or type(error).__name__
     if cause.startswith("cannot compare 'date/datetime/time' to a string"):
         cause = "a condition compares a date with text; write the date as DATE '2024-02-20'"
-    cause = cause.replace("cluster=[]", "--independent-rows").replace(
-        "common_rows=True", "--common-rows"
-    )
-    return "polars-nmae: " + re.sub(r"\b(time|cluster|cutoff)=(?=['\s])", r"--\1 ", cause).replace(
-        "  ", " "
-    )
+    for ours, theirs in _FLAGS.items():
+        cause = re.sub(ours, theirs, cause)
+    return "polars-nmae: " + cause.replace("  ", " ")

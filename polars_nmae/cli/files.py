@@ -115,11 +115,14 @@ def _scan(
     found = {name: schema.names()[at] for name, at in wanted.positions(schema.names()).items()}
     for name in filter(wanted.is_number, found):
         require_numeric(found[name], schema[found[name]], "number")
-    if wanted.dates:
-        dates = [n for n, d in schema.items() if d in (pl.Date, pl.Datetime)]
-        found = {name: name for name in dates if name not in found.values()} | found
+    columns = {name: literal_column(in_file) for name, in_file in found.items()}
+    for name in (name for name in schema if wanted.dates and name not in found.values()):
+        time = data.as_time(name)
+        if time is not None or schema[name] in (pl.Date, pl.Datetime):
+            found.setdefault(name, name)
+            columns.setdefault(name, literal_column(name) if time is None else time)
     frame = data.scan(list(dict.fromkeys(found.values()))).frame
-    return frame.select(literal_column(in_file).alias(name) for name, in_file in found.items())
+    return frame.select(column.alias(name) for name, column in columns.items())
 
 
 def typed_keys(

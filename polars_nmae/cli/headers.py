@@ -17,6 +17,7 @@ class Wanted:
     """Columns named by a template, which a model may lack."""
     numbers: frozenset[str]
 
+    optional_keys: Sequence[str] = ()
     dates: bool = False
     """Whether to keep the columns of dates, since they bear on what is independent."""
     everything: bool = False
@@ -62,7 +63,7 @@ class Wanted:
         """Where each column is. An exact name wins over one in another letter case."""
         quantiles = {p: q for p, q in quantile_columns(header).items() if p in self.with_quantiles}
         found = {name: header.index(name) for own in quantiles.values() for name in own.values()}
-        for name in [*self.required, *self.optional]:
+        for name in [*self.required, *self.optional, *self.optional_keys]:
             matches = [at for at, cell in enumerate(header) if cell == name] or [
                 at for at, cell in enumerate(header) if folded(cell) == folded(name)
             ]

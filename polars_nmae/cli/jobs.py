@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 import polars_nmae as pn
 from polars_nmae.cli.conditions import condition, require_true_order
 from polars_nmae.cli.csv import CsvOptions
@@ -46,13 +44,6 @@ class Job:
             raise ValueError("this command takes one --metric")
         return self.metrics[0] if self.metrics else "mae"
 
-    def where(self, condition: pl.Expr) -> "Job":
-        if isinstance(self.data, pn.Summary):
-            if not (part := self.data.filter(condition)).preds:
-                raise ValueError("no part of the summaries meets the condition")
-            return replace(self, data=part)
-        return replace(self, data=self.data.scan(list(self.data.names)).frame.filter(condition))
-
 
 @contextmanager
 def opened(
@@ -68,6 +59,11 @@ def opened(
     has_units: bool = True,
 ) -> Iterator[Job]:
     """If a query on the job fails within this block, the error names the file at fault."""
+    if grouping.independent_rows and (grouping.cluster or (scoring.time and not sources.history)):
+        other = "--cluster" if grouping.cluster else "--time"
+        raise ValueError(f"--independent-rows contradicts {other}; leave one out")
+    if sources.history_time and not sources.history:
+        raise ValueError("--history-time needs --history")
     store, options = sources.storage_options(), _options(scoring, grouping, baseline, has_units)
     found = [find_sources(f, store) if f else [] for f in (files, sources.actuals, sources.history)]
     names, actuals, history = found
@@ -86,7 +82,8 @@ def opened(
 
     with ExitStack() as stack, _progress(names):
         reader = Reader(stack, scoring, sources, csv, tested)
-        wanted = _wanted(scoring, sources, grouping, baseline, reader.times + tested)
+        named = [key for key in (scoring.time, sources.cutoff) if key is not None]
+        wanted = _wanted(scoring, sources, grouping, baseline, [*named, *tested])
         if sources.actuals or sources.model or sources.quantile:
             rows, preds = reader.aligned(names, actuals, wanted)
         else:
@@ -128,7 +125,10 @@ def _wanted(
     actual = str(scoring.actual)
     wanted = Wanted.of(actual, preds, weight, [*scoring.by, *groups, *keys], scoring.metrics())
     supplied = SCALES if sources.history else ()
-    return replace(wanted, required=[name for name in wanted.required if name not in supplied])
+    # The scored rows need not have the history's time. If they do, it shows a history that leaks.
+    if_there = [key for key in [sources.history_time] if key and key not in wanted.required]
+    required = [name for name in wanted.required if name not in supplied]
+    return replace(wanted, required=required, optional_keys=if_there)
 
 
 def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options: Options) -> Job:
@@ -139,8 +139,11 @@ def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options
             f"the summaries were made with weight {summary.weight!r}, not {scoring.weight!r}"
         )
     metrics = [spec if spec in summary.metrics else parse_metric(spec) for spec in scoring.metric]
-    job = Job(summary, scoring.actual, scoring.pred or None, metrics, replace(options, weight=None))
-    return job.where(condition(scoring.where)) if scoring.where else job
+    if scoring.where and not (summary := summary.filter(condition(scoring.where))).preds:
+        raise ValueError("no part of the summaries meets the condition")
+    return Job(
+        summary, scoring.actual, scoring.pred or None, metrics, replace(options, weight=None)
+    )
 
 
 def _require_other_file(output: Path | str | None, inputs: Sequence[str]) -> None:

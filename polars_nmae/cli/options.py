@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import polars as pl
 from cyclopts import Parameter
 
 from polars_nmae.cli.metric_specs import parse_metric
@@ -47,7 +48,9 @@ class Sources:
     quantile: str | None = None
     """In a long table, the column of quantile levels."""
     history: list[str] = field(default_factory=list)
-    """A file of past actuals, for MASE and RMSSE. It has the columns --actual and --time."""
+    """A file of past actuals, for MASE and RMSSE. It has the columns --actual and a time."""
+    history_time: str | None = None
+    """The history's column of times, if the tests are not to take it as --time."""
     series: list[str] = field(default_factory=list)
     """A key of the history's series. May be repeated."""
     season: str = "1"
@@ -73,7 +76,7 @@ class Grouping:
     ci: float | None = None
     """The confidence level of intervals and tests. Where they are always made, it is 0.95."""
     cluster: list[str] = field(default_factory=list)
-    """A key, such as a customer, whose rows have correlated errors. For intervals and tests."""
+    """A key, such as a customer, whose rows have correlated errors. Several are crossed."""
     independent_rows: bool = False
     """Take each row as independent, even though the files have a column of dates."""
 
@@ -95,3 +98,17 @@ class Table:
     """Exempt from the gates the segments that have fewer rows with an actual than this."""
     max_missing: float | None = None
     """Exit with 1 if over this share of a segment's actuals went unscored; 0.05 under any gate."""
+
+    def limits(self, side: Literal["above", "below"]) -> dict[str, float]:
+        """Of two limits on one column, the stricter holds."""
+        found: dict[str, float] = {}
+        specs, stricter = (self.fail_above, min) if side == "above" else (self.fail_below, max)
+        for spec in specs:
+            column, _, text = (part.strip() for part in spec.rpartition("="))
+            value = pl.Series([text]).cast(pl.Float64, strict=False).fill_nan(None).item()
+            if not column or value is None:
+                raise ValueError(
+                    f"--fail-{side} {spec}: write a column and a number, as in nmae=0.2"
+                )
+            found[column] = stricter(value, found.get(column, value))
+        return found

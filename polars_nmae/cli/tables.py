@@ -27,7 +27,8 @@ class Reader:
 
     @property
     def times(self) -> list[str]:
-        return [name for name in (self.scoring.time, self.sources.cutoff) if name is not None]
+        names = (self.scoring.time, self.sources.history_time, self.sources.cutoff)
+        return [name for name in names if name is not None]
 
     def read(
         self,
@@ -81,9 +82,9 @@ class Reader:
         return rows, preds
 
     def history(self, names: Sequence[str]) -> pn.History:
-        sources, actual, time = self.sources, str(self.scoring.actual), self.scoring.time
-        if time is None:
-            raise ValueError("--history needs --time")
+        sources, actual = self.sources, str(self.scoring.actual)
+        if (time := sources.history_time or self.scoring.time) is None:
+            raise ValueError("--history needs --history-time or --time")
         numbers = [key for key in sources.series if key in {*self.tested, *sources.on}]
         return pn.History(
             self.read(names, Wanted.of(actual, [], [], [*sources.series, time], []), numbers),

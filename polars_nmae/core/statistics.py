@@ -113,7 +113,7 @@ class Count(Statistic):
 
 @dataclass(frozen=True, eq=False)
 class Tally(Statistic):
-    """A count of the user's rows, where each row here is a sum and `source` holds its count."""
+    """A count of the user's rows, of which the column `source` holds each row's part."""
 
     source: str
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_nmae.core.metric import LossMetric, Metric, cached_if_built_in, describe
+from polars_nmae.core.metric import Metric, cached_if_built_in, describe
 from polars_nmae.core.rows import Rows, Usage
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import by_name, narrowed, score
@@ -71,7 +71,8 @@ class Trace:
     def numerator(self) -> pl.Expr | None:
         """The sum whose ratio to `denominator` is the score or, for a root, its square."""
         metric, size, is_root = self.metric, self.denominator, getattr(self.metric, "root", False)
-        is_known = metric.is_built_in or getattr(type(metric), "finish", None) is LossMetric.finish
+        steps = (getattr(metric, name, metric.formula) for name in ("formula", "finish"))
+        is_known = all(step.__module__.startswith("polars_nmae.") for step in steps)
         others = [driver for driver in self.drivers if driver is not size]
         is_ratio = len(others) == 1 and isinstance(others[0], Sum) and size.name in self.in_formula
         if not (is_known and is_ratio) or (is_root and size in self.drivers):

@@ -84,7 +84,7 @@ def bind(
     for metric in labelled.values():
         source.trace(metric)  # refuses a weight that the metric cannot take
     if units.time is not None:
-        units = replace(units, horizon=options.horizon)
+        units = replace(units, horizon=options.horizon, has_verdicts=options.margin is not None)
     else:
         horizon = options.horizon
         require(horizon in (None, 1), "horizon", horizon, "left out unless time= is given")
@@ -92,7 +92,7 @@ def bind(
         source,
         *names,
         labelled,
-        Segments.of(keys.by, options.subtotals),
+        Segments.of(keys.by, options.subtotals, with_total=options.margin is not None),
         units,
         options.ci,
         keys.columns("sum_to"),
@@ -100,6 +100,7 @@ def bind(
         baseline,
         is_lazy,
         summed_history,
+        options.margin,
     )
 
 

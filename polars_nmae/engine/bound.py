@@ -9,7 +9,15 @@ import polars as pl
 from polars_nmae.core.errors import require_distinct
 from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.engine.rows import RowSource
-from polars_nmae.engine.segments import PRED, Segments, Subtotals
+from polars_nmae.engine.segments import (
+    ALL_ROWS,
+    PRED,
+    ROW_COUNTS,
+    SCORED_ROWS,
+    SUMMED_ROWS,
+    Segments,
+    Subtotals,
+)
 from polars_nmae.engine.stored import StoredSource
 from polars_nmae.engine.sums import summed
 from polars_nmae.engine.units import Units, in_blocks, pooled_times
@@ -40,6 +48,7 @@ class Bound:
     is_lazy: bool
     summed_history: History | None
     """A history that is to be summed as the rows are."""
+    margin: float | None
     by_pattern: bool = False
     """Whether the scan is to cut its cells by the column `PATTERN`."""
 
@@ -63,6 +72,11 @@ class Bound:
     @property
     def has_rows(self) -> bool:
         return isinstance(self.source, RowSource)
+
+    @property
+    def counts(self) -> list[str]:
+        """The names of the row counts that do not depend on the metric."""
+        return [*ROW_COUNTS, SUMMED_ROWS] if self.sum_to else [*ROW_COUNTS]
 
     @property
     def checks_blocks(self) -> bool:
@@ -157,3 +171,12 @@ class Bound:
 def outputs(dtype: type[pl.DataType], *names: str) -> list[Output]:
     """Columns that a table already has under their final names."""
     return [(name, pl.col(name), dtype) for name in names]
+
+
+def count_outputs(bound: Bound, suffix: str = "") -> list[Output]:
+    """The counts that every table shows and a gate reads, from the columns `bound.counts`."""
+    scored = SUMMED_ROWS if bound.sum_to else SCORED_ROWS
+    missing = pl.col(ALL_ROWS + suffix) - pl.col(scored + suffix)
+    names = (name + suffix for name in bound.counts if name != ALL_ROWS)
+    first, *others = outputs(pl.Int64, *names)
+    return [first, (f"n_missing{suffix}", missing, pl.Int64), *others]

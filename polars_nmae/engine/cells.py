@@ -168,7 +168,8 @@ def layout_of(cells: pl.DataFrame, units: Units, each: Partition, *, is_sorted: 
     times, blocks = (None if key is None else by([key]) for key in (units.time, units.block))
     ways = len(units.clusters) + (times is not None and not units.is_time_spare)
     crossed, clusters = by(units.columns) if ways > 1 else None, tuple(map(by, units.clusters))
-    return Layout(each, clusters, times, crossed, blocks, units.horizon, units.is_time_spare)
+    rules = units.horizon, units.is_time_spare, units.has_verdicts
+    return Layout(each, clusters, times, crossed, blocks, *rules)
 
 
 def _collected(
@@ -236,7 +237,6 @@ def to_table(
     bound: Bound,
     keys: pl.DataFrame,
     preds: Sequence[str],
-    all_rows: Floats,
     columns: Mapping[str, Column],
     order: Indices | None = None,
 ) -> pl.DataFrame:
@@ -245,10 +245,8 @@ def to_table(
     `order` has the rows' positions in the flattened arrays; by default, segment by segment.
     """
     if order is None:
-        order = np.arange(all_rows.size).reshape(all_rows.shape).T.ravel()
-    if not bound.has_rows:  # a summary may lack a model in some segments
-        order = order[all_rows.ravel()[order] > 0]
-    model, segment = np.divmod(order, max(all_rows.shape[1], 1))
+        order = np.arange(len(preds) * keys.height).reshape(len(preds), keys.height).T.ravel()
+    model, segment = np.divmod(order, max(keys.height, 1))
     labels = list(keys[bound.segments.columns][segment]) if bound.segments.columns else []
     return to_frame(columns, order).hstack([*labels, pl.Series(PRED, preds, pl.String)[model]])
 

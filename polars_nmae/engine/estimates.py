@@ -18,7 +18,6 @@ from polars_nmae.engine.cells import Cells, Column, joined, scan, to_array, to_f
 from polars_nmae.engine.linear import Linear, averaged, linearise, spread
 from polars_nmae.engine.moments import RUNG_RATIO, Ladder, LevelError, products, signed_error
 from polars_nmae.engine.rows import RowSource
-from polars_nmae.engine.segments import ROW_COUNTS
 from polars_nmae.engine.tables import statistics_of, with_scores
 from polars_nmae.inputs import SMALL_ROWS
 from polars_nmae.uncertainty.intervals import critical_value, interval
@@ -32,6 +31,8 @@ class Estimate(NamedTuple):
     score: Floats
     has_score: Mask
     rows: Floats
+    summed_rows: Floats
+    """With `sum_to`, the rows inside the sums that `rows` counts."""
     times: Floats
     """The number of times with a scored row; NaN without a time."""
     numerator: Floats
@@ -50,10 +51,11 @@ def interval_table(bound: Bound) -> pl.LazyFrame:
     """As `score_table`, with "low:<label>", "high:<label>" and "n_units"."""
     if bound.has_cells:
         keys, counts, found = estimates(bound.with_units())
-        columns = _intervals(found) | dict(zip(ROW_COUNTS, counts, strict=True))
+        columns = _intervals(found) | counts
         for label, e in found.items():
             columns |= {f"score:{label}": (e.score, e.has_score), f"rows:{label}": e.rows}
-        return to_table(bound, keys, bound.preds, counts[0], columns).lazy()
+            columns[f"summed:{label}"] = e.summed_rows
+        return to_table(bound, keys, bound.preds, columns).lazy()
     # Each interval follows from its own row of the table, so a filter can still reach the scan.
     bound = bound.summed()
     traces = {label: bound.source.trace(metric) for label, metric in bound.metrics.items()}
@@ -69,8 +71,8 @@ def interval_table(bound: Bound) -> pl.LazyFrame:
 
 
 @np.errstate(all="ignore")
-def estimates(bound: Bound) -> tuple[pl.DataFrame, Floats, dict[str, Estimate]]:
-    """The keys of the segments, an array of the three row counts, and each label's estimate."""
+def estimates(bound: Bound) -> tuple[pl.DataFrame, dict[str, Floats], dict[str, Estimate]]:
+    """The keys of the segments, the row counts by name, and each label's estimate."""
     with_signed, bound = checks_persistence(bound), bound.summed()
     traces = {label: bound.source.trace(metric) for label, metric in bound.metrics.items()}
     wanted = [_wanted(bound, pred, with_signed=with_signed) for pred in bound.preds or [""]]
@@ -79,10 +81,11 @@ def estimates(bound: Bound) -> tuple[pl.DataFrame, Floats, dict[str, Estimate]]:
     for run in scan(bound, wanted, with_terms):
         cells = run.cells(wanted[0], slice(None))
         keys.append(run.keys)
-        counts.append([cells.per_segment(name) for name in ROW_COUNTS])
+        counts.append([cells.per_segment(name) for name in bound.counts])
         found.append(_estimates(traces, cells, bound.confidence))
     by_label = {label: joined((run[label] for run in found), axis=1) for label in traces}
-    return pl.concat(keys), np.concatenate(counts, axis=2), by_label
+    by_name = dict(zip(bound.counts, np.concatenate(counts, axis=2), strict=True))
+    return pl.concat(keys), by_name, by_label
 
 
 def checks_persistence(bound: Bound) -> bool:
@@ -135,7 +138,7 @@ def _wanted(bound: Bound, pred: str, *, with_signed: bool) -> dict[str, Statisti
                 further += products([drivers[0], trace.weight], 3)
         if with_signed:
             further.append(signed_error(trace.scope))
-    return statistics_of(bound.source.row_counts(pred), traces, further)
+    return statistics_of(bound.source, pred, traces, further)
 
 
 def _drivers(trace: Trace, bound: Bound) -> list[Statistic]:
@@ -176,6 +179,7 @@ def _estimates(traces: Mapping[str, Trace], cells: Cells, confidence: float) -> 
             score=linear.score,
             has_score=linear.has_score,
             rows=linear.total(linear.trace.count),
+            summed_rows=of_groups.summed_rows(),
             times=times,
             numerator=np.broadcast_to(linear.numerator, times.shape),
             denominator=linear.total(linear.trace.denominator),

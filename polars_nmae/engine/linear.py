@@ -10,6 +10,7 @@ from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Inputs, Trace, trace_of
 from polars_nmae.engine.cells import Cells, to_array, to_frame
 from polars_nmae.engine.moments import SIGNED_ERROR, product, products
+from polars_nmae.engine.segments import SUMMED_ROWS
 from polars_nmae.metrics import MeanPred
 from polars_nmae.uncertainty import delta, variances
 from polars_nmae.uncertainty.layout import Floats, Mask
@@ -40,6 +41,12 @@ class Linear:
 
     def sum_of_terms(self, statistic: Statistic) -> Floats:
         return self.total(statistic) if statistic.is_sum_of_terms else np.zeros_like(self.score)
+
+    def summed_rows(self) -> Floats:
+        """The user's rows in each segment's scored sums or, without `sum_to`, its scored rows."""
+        name, groups = SUMMED_ROWS + self.trace.scope.suffix, self.cells.groups
+        rows = self.cells.totals.get(name, self.total(self.trace.count))
+        return rows if groups is None else groups.sum(rows * self.has_score)
 
     @cached_property
     def all_slopes(self) -> dict[Statistic, Floats]:
@@ -137,12 +144,10 @@ def spread(
 def unless_too_persistent(found: Spread, trace: Trace, cells: Cells) -> Spread:
     """Without degrees of freedom where the signed errors of a short series last too long."""
     layout, error = cells.layout, cells.terms.get(SIGNED_ERROR + trace.scope.suffix)
-    if error is None or layout is None or not layout.times or layout.horizon:
+    if error is None or layout is None:
         return found
     weight, rows = cells.terms[trace.weight.name], cells.terms[trace.count.name]
-    is_lasting = variances.is_too_persistent(layout.times, error, weight, rows)
-    if is_lasting.any():
-        is_lasting &= ~layout.has_clusters(weight)
+    is_lasting = variances.is_too_persistent(layout, error, weight, rows)
     return found._replace(degrees=np.where(is_lasting, np.nan, found.degrees))
 
 

@@ -28,6 +28,7 @@ class Options:
     cluster: Columns | None = None
     time: str | pl.Expr | None = None
     horizon: int | None = None
+    margin: float | None = None
     storage_options: StorageOptions | None = None
 
     @classmethod
@@ -45,3 +46,5 @@ class Options:
             raise ValueError("cluster and time only affect intervals; pass ci=0.95 as well")
         if self.horizon is not None:
             require_count("horizon", self.horizon)
+        if self.margin is not None:
+            require_fraction("margin", self.margin, closed=True)

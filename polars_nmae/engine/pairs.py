@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_nmae.core.metric import LossMetric
 from polars_nmae.core.scoring import by_name
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Trace
@@ -22,7 +23,7 @@ from polars_nmae.engine.linear import (
     unless_too_persistent,
 )
 from polars_nmae.engine.moments import Difference, Signs, products, signed_error
-from polars_nmae.engine.segments import ALL_ROWS
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, ROW_COUNTS, SUMMED_ROWS
 from polars_nmae.engine.shared_rows import Pair, batches, on_shared_rows, own_drivers
 from polars_nmae.engine.tables import statistics_of
 from polars_nmae.uncertainty.delta import difference
@@ -36,7 +37,9 @@ class PairTests(NamedTuple):
     """Arrays of pair × segment, on the rows that the two models share."""
 
     all_rows: Floats
+    no_actual: Floats
     rows: Floats
+    summed_rows: Floats
     ours: Floats
     theirs: Floats
     difference: Floats
@@ -49,6 +52,10 @@ class PairTests(NamedTuple):
     has_test: Mask
     win_rate: Floats
     units: Floats
+
+    def counts(self) -> dict[str, Floats]:
+        counts = self.all_rows, self.rows, self.no_actual, self.summed_rows
+        return dict(zip([*ROW_COUNTS, SUMMED_ROWS], counts, strict=True))
 
 
 @np.errstate(all="ignore")
@@ -72,29 +79,25 @@ def _tests(
     source, own = bound.source, own_drivers(bound)
     traces = [source.trace(bound.metric, pred) for pred in bound.preds]
     of_models = [
-        statistics_of(
-            source.row_counts(pred)[:1], [trace], [signed_error(trace.scope)] * with_signed
-        )
+        statistics_of(source, pred, [trace], [signed_error(trace.scope)] * with_signed)
         for pred, trace in zip(bound.preds, traces, strict=True)
     ]
     of_pairs = [_moments(traces[a], traces[b], own) for a, b in pairs if bound.units.are_rows]
     trace = traces[0]
-    factors, names = _factors(trace, trace, own), of_models[0].keys() - {ALL_ROWS}
+    factors, names = _factors(trace, trace, own), of_models[0].keys() - {ALL_ROWS, NO_ACTUAL}
     for run in scan(bound, [*of_models, *of_pairs], {driver.name for driver in trace.drivers}):
-        is_present, rows = run.parts[trace.count.name] > 0, run.parts[ALL_ROWS]
+        is_present = run.parts[trace.count.name] > 0
         if run.pattern is not None and bound.has_rows:
             is_present &= (run.pattern >> np.arange(len(traces))[:, None]) % 2 == 1
-        is_complete = is_present.all()
-        step, found = max(VALUES_PER_RUN // max(rows.shape[1], 1), 1), []
+        is_complete, whole = is_present.all(), run.cells([ALL_ROWS, NO_ACTUAL], slice(None))
+        counts = np.array([whole.per_segment(ALL_ROWS), whole.per_segment(NO_ACTUAL)])
+        step, found = max(VALUES_PER_RUN // max(is_present.shape[1], 1), 1), []
         for chunk in (slice(start, start + step) for start in range(0, len(pairs), step)):
             first, second = np.array(pairs[chunk]).T
             keep = None if is_complete else is_present[first] & is_present[second]
             ours, theirs = run.cells(names, first, keep), run.cells(names, second, keep)
             moments = run.cells(of_pairs[0], chunk, keep).totals if of_pairs else {}
-            # A summary may lack one of the two models in a part, and the other then has its rows.
-            either = run.parts_of_cells.sum(np.maximum(rows[first], rows[second]))
-            all_rows = (run.layout.cells if run.layout else run.partition).sum(either)
-            found.append(_test(trace, factors, ours, theirs, moments, all_rows))
+            found.append(_test(trace, factors, ours, theirs, moments, counts[:, first]))
         yield run.keys, joined(found, axis=0)
 
 
@@ -107,16 +110,18 @@ def _factors(ours: Trace, theirs: Trace, own: frozenset[str]) -> list[Statistic]
     """
     pairs = [(a, b) for a, b in zip(ours.drivers, theirs.drivers, strict=True) if a.has_terms]
     differences: list[Statistic] = [Difference.of(a, b) for a, b in pairs if b.name in own]
-    # A built-in loss gets one slope for both models, so that s₁ − s₂ is zero.
-    return differences + [b for _, b in (pairs[1:] if ours.metric.is_built_in else pairs)]
+    # If only the loss differs, it gets one slope for both models, so that s₁ − s₂ is zero.
+    is_only_loss = isinstance(ours.metric, LossMetric) and len(own) == 1
+    return differences + [b for _, b in pairs[is_only_loss:]]
 
 
 def _moments(ours: Trace, theirs: Trace, own: frozenset[str]) -> dict[str, Statistic]:
     """What the scan takes for one pair where the rows are the units."""
     second = products([*_factors(ours, theirs, own), theirs.weight], 2)
-    signs = Signs(theirs.scope, _SIGNS, ours.drivers[0], theirs.drivers[0])
-    taken = (s for s in second if s.name not in theirs.statistics and not isinstance(s, Difference))
-    return by_name([signs, *taken])
+    taken = [s for s in second if s.name not in theirs.statistics and not isinstance(s, Difference)]
+    if isinstance(ours.metric, LossMetric):
+        taken.append(Signs(theirs.scope, _SIGNS, ours.drivers[0], theirs.drivers[0]))
+    return by_name(taken)
 
 
 def _test(
@@ -125,8 +130,9 @@ def _test(
     ours: Cells,
     theirs: Cells,
     moments: Mapping[str, Floats],
-    all_rows: Floats,
+    counts: Floats,
 ) -> PairTests:
+    """`counts` has the number of all rows, and that of the rows without an actual."""
     totals, terms = {**theirs.totals, **moments}, {**theirs.terms}
     for factor in (factor for factor in factors if isinstance(factor, Difference)):
         name = factor.theirs.name
@@ -134,12 +140,14 @@ def _test(
         terms[factor.name] = difference(ours.terms[name], theirs.terms[name])
     scores, pair = _subtracted(trace, factors, ours, replace(theirs, totals=totals, terms=terms))
     our_score, their_score = (averaged(replace(pair, score=s, slopes={})).score for s in scores)
-    pair = averaged(pair)
+    summed_rows, pair = pair.summed_rows(), averaged(pair)
     # A test counts its units by their weight, even where the scores are ratios to other sums.
     own, layout = spread(pair, pair.trace.weight, with_skew=False), pair.cells.layout
-    if ours.groups is None:
+    if ours.groups is None:  # `spread` has checked their errors
         own = unless_too_persistent(own, trace, ours)
-    if layout is None or layout.blocks:
+    if not isinstance(trace.metric, LossMetric):
+        wins = np.full_like(pair.score, np.nan)
+    elif layout is None or layout.blocks:
         wins = (1 - moments[_SIGNS + trace.scope.suffix] / pair.total(trace.weight)) / 2
     else:
         counted = next(iter(pair.slopes)), pair.trace.weight, pair.trace.count
@@ -147,8 +155,10 @@ def _test(
     error = np.sqrt(own.variance)
     test = t_test(pair.score, error, own.degrees)
     return PairTests(
-        all_rows=all_rows,
+        all_rows=counts[0],
+        no_actual=counts[1],
         rows=pair.total(pair.trace.count),
+        summed_rows=summed_rows,
         ours=our_score,
         theirs=their_score,
         difference=pair.score,
@@ -168,28 +178,27 @@ def _subtracted(
     trace: Trace, factors: Sequence[Statistic], ours: Cells, pair: Cells
 ) -> tuple[Floats, Linear]:
     """Our score and theirs, and their difference. `pair` has their cells, and the `Difference`s."""
-    metric, loss = trace.metric, trace.drivers[0]
-    # The formula runs on our totals, on theirs, and on ours with a total loss of 1.
-    totals = {n: np.array([c.totals[n] for c in (ours, pair, ours)]) for n in trace.statistics}
-    totals[loss.name][2] = 1
+    totals = {name: np.array([c.totals[name] for c in (ours, pair)]) for name in trace.statistics}
     if (nans := totals.get(f"n_nan{trace.scope.suffix}")) is not None:
-        nans[:2] = nans[0] + nans[1]  # a NaN of either model spoils both scores
-    varied = factors[1:] if metric.is_built_in else factors
-    drivers = {f: f.theirs if isinstance(f, Difference) else f for f in varied}
+        nans[:] = nans[0] + nans[1]  # a NaN of either model spoils both scores
+    drivers = {f: f.theirs if isinstance(f, Difference) else f for f in factors}
     # Both models take the same steps, so that the errors of their slopes cancel.
-    squares = {driver.name: np.zeros_like(totals[loss.name]) for driver in drivers.values()}
+    squares = {driver.name: np.zeros_like(totals[driver.name]) for driver in drivers.values()}
+    loss = trace.drivers[0]
+    has_one_slope = isinstance(trace.metric, LossMetric) and loss not in factors
     for factor, driver in drivers.items():
-        squares[driver.name] += sum_of_squares(pair, factor)
+        is_loss = has_one_slope and driver is loss
+        squares[driver.name] += totals[loss.name] ** 2 if is_loss else sum_of_squares(pair, factor)
     each = linearise(replace(ours, totals=totals), {trace: list(drivers.values())}, squares)[trace]
 
     slopes = {}
-    if metric.is_built_in:
-        # The score is proportional to the total loss, or to its root. For a root,
-        # √a − √b = (a − b) / (√a + √b), which makes the test of two RMSEs that of their MSEs.
-        roots = np.sqrt(totals[loss.name][:2]).sum(axis=0) if getattr(metric, "root", False) else 1
-        slopes[factors[0]] = np.where(roots == 0, 0, each.score[2] / roots)
     for factor, driver in drivers.items():
-        our_slope, their_slope, _ = each.slopes[driver]
+        our_slope, their_slope = each.slopes[driver]
         slopes[factor] = our_slope if isinstance(factor, Difference) else our_slope - their_slope
-    scores, has_scores = each.score[:2], each.has_score[0] & each.has_score[1]
-    return scores, Linear(trace, pair, difference(*scores), has_scores, slopes)
+    rise = difference(*each.score)
+    if has_one_slope:
+        # The chord between the two scores, which makes the test of two RMSEs that of their MSEs.
+        extra = pair.totals[factors[0].name]
+        are_apart = np.abs(extra) > 1e-6 * np.abs(pair.totals[loss.name])
+        slopes[factors[0]] = np.where(are_apart, rise / extra, slopes[factors[0]])
+    return each.score, Linear(trace, pair, rise, each.has_score[0] & each.has_score[1], slopes)

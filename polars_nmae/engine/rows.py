@@ -8,9 +8,9 @@ import polars as pl
 
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.statistics import Count, Statistic, Tally, scored_count
+from polars_nmae.core.statistics import Count, Statistic, Sum, Tally, scored_count
 from polars_nmae.core.trace import Inputs, Trace, inputs_suffix, trace_of
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, Segments, aggregate
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SUMMED_ROWS, Segments, aggregate
 from polars_nmae.inputs import collect
 
 ABSENT = "input:absent"
@@ -29,7 +29,7 @@ class Model:
     masks: Mapping[str, str] = field(default_factory=dict)
     """For some suffixes, a column that marks the rows which it shares with other models."""
     tallies: Mapping[str, str] = field(default_factory=dict)
-    """Where each row is a sum of the user's rows: for some counts, the column to add up."""
+    """For the counts of the user's rows that these rows do not show, the column to add up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,17 @@ class RowSource:
         return [
             Tally(count.scope, count.key, tallies[count.key]) if count.key in tallies else count
             for count in row_counts(self.complete_rows(pred))
+        ]
+
+    def summed_rows(self, traces: Iterable[Trace], pred: str) -> list[Statistic]:
+        """Where the rows are sums: the user's rows in the complete ones, and in each metric's."""
+        tallies = self.models[pred].tallies
+        if SUMMED_ROWS not in tallies:
+            return []
+        scopes = [(inputs_suffix(trace.metric), trace.scope) for trace in traces]
+        return [
+            Sum(scope, SUMMED_ROWS, pl.col(tallies[SUMMED_ROWS + suffix]))
+            for suffix, scope in [("", self.complete_rows(pred)), *scopes]
         ]
 
     def only(self, preds: Sequence[str]) -> Self:

@@ -20,6 +20,8 @@ GROUPING = "grouping"
 ALL_ROWS = "n_rows"
 SCORED_ROWS = "n"
 NO_ACTUAL = "n_missing_actual"
+SUMMED_ROWS = "n_summed"
+"""With `sum_to`, the rows inside the scored sums, as "n" then counts the sums."""
 ROW_COUNTS = (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)
 MAX_CUBE_KEYS = 8
 
@@ -50,13 +52,16 @@ class Segments:
     """The key columns of each level of the table, coarsest first; None without subtotals."""
 
     @classmethod
-    def of(cls, names: Iterable[str], subtotals: Subtotals) -> "Segments":
+    def of(
+        cls, names: Iterable[str], subtotals: Subtotals, *, with_total: bool = False
+    ) -> "Segments":
         keys = tuple(names)
         finest = tuple(map(key_column, keys))
-        if subtotals is None:
+        if subtotals is None and not with_total:
             return cls(finest)
+        sets = [keys] if subtotals is None else _key_sets(keys, subtotals)
         levels = sorted(
-            dict.fromkeys(_key_sets(keys, subtotals)),
+            dict.fromkeys([*sets, ()] if with_total else sets),
             key=lambda level: (len(level), [keys.index(key) for key in level]),
         )
         require_distinct("levels", map(level_label, levels), "rename the key with .alias()")

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_nmae.core.algebra import tree_reduce
 from polars_nmae.core.columns import is_template, literal_column
-from polars_nmae.core.metric import Metric
+from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.core.trace import Inputs, inputs_suffix, trace_of
 from polars_nmae.engine.bound import Bound
@@ -63,10 +63,11 @@ def on_shared_rows(bound: Bound, pairs: Sequence[Pair]) -> tuple[Bound, Sequence
 
 
 def own_drivers(bound: Bound) -> frozenset[str]:
-    """The names of the loss and of the other drivers that differ between models, unlike Σy."""
-    loss, *others = trace_of(bound.metric, _placeholders(bound)).drivers
-    own = (s for s in others if _depends_on_model(bound.metric, s.operands))
-    return frozenset(statistic.name for statistic in (loss, *own))
+    """The names of the drivers that differ between models, unlike Σy. A loss always counts."""
+    drivers = trace_of(bound.metric, _placeholders(bound)).drivers
+    own = [s for s in drivers if _depends_on_model(bound.metric, s.operands)]
+    loss = drivers[:1] if isinstance(bound.metric, LossMetric) else []
+    return frozenset(statistic.name for statistic in (*loss, *own))
 
 
 def _placeholders(bound: Bound) -> Inputs:
@@ -99,10 +100,14 @@ def _by_pattern(bound: Bound, source: RowSource) -> Bound:
     suffix = inputs_suffix(bound.metric)
     inputs = (model.inputs[suffix].items() for model in source.models.values())
     untested = {column for own in inputs for role, column in own if role != "weight"}
+    actual, models = source.models[source.preds[0]].inputs[suffix]["actual"], source.models
     if bound.weight is not None:  # a negative weight is refused only in a row with an actual
-        untested.discard(next(iter(source.models.values())).inputs[suffix]["actual"])
+        untested.discard(actual)
+    elif actual not in source.never_null:
+        frame = frame.with_columns(pl.col(actual).is_null().cast(pl.UInt8).alias(NO_ACTUAL))
+        models = {name: replace(m, tallies={NO_ACTUAL: NO_ACTUAL}) for name, m in models.items()}
     frame = frame.with_columns(pl.col(untested - source.never_null).fill_null(0.0))
-    source = replace(source, frame=frame, never_null=source.never_null | untested)
+    source = replace(source, frame=frame, models=models, never_null=source.never_null | untested)
     return replace(bound, source=source, by_pattern=True)
 
 
@@ -133,7 +138,9 @@ def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Bo
     for a, b in (pair for pair in pairs if pair[0] != pair[1]):
         is_same = (rows[a] == rows[b]) & (scored[a] == scored[b]) & is_whole[a] & is_whole[b]
         # Two batches with the same keys and a different model each may share rows, or not.
-        alone = (same_keys[(rows[one] > 0) & (rows[other] == 0)] for one, other in ((a, b), (b, a)))
+        alone = (
+            same_keys[(scored[one] > 0) & (rows[other] == 0)] for one, other in ((a, b), (b, a))
+        )
         if not (is_same | (scored[a] == 0) | (scored[b] == 0)).all() or np.isin(*alone).any():
             raise ValueError(
                 f"the summary cannot pair {source.preds[a]!r} with {source.preds[b]!r}, since they "

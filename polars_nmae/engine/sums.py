@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from polars_nmae.engine.rows import Model, RowSource
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS, Segments, aggregate
+from polars_nmae.engine.segments import SCORED_ROWS, SUMMED_ROWS, Segments, aggregate
 from polars_nmae.inputs import CUTOFF, SCALES, SCORED_TIME, SUM, History, collect, reusable
 
 
@@ -31,9 +31,10 @@ def summed(
     columns: dict[str, pl.Expr] = {}
     models = {}
     for index, (pred, model) in enumerate(source.models.items()):
-        inputs = {}
+        inputs, tallies = {}, {}
         for suffix, names in model.inputs.items():
             scope = source.complete_rows(pred, suffix)
+            tallies[SUMMED_ROWS + suffix] = total(scope.weight_sum())
             has_rows = total(scope.weight_sum()) > 0
             if not set(names.values()).isdisjoint(scales):
                 # A sum's scale comes from all its series, so a sum that lacks one is not scored.
@@ -49,14 +50,11 @@ def summed(
                     is_noise = value.abs() - rounding * total(terms.abs().sum()) <= 0
                     value = pl.when(is_noise).then(0.0).otherwise(value)
                 columns[inputs[suffix][role]] = pl.when(has_rows).then(value)
-        count = {s.name: total(s.aggregate()) for s in source.row_counts(pred)}
-        # A sum counts once if it is scored, and the rows that it lacks count as missing.
-        missing = count[ALL_ROWS] - count[SCORED_ROWS]
-        columns[f"{index}:{ALL_ROWS}"] = missing + (count[SCORED_ROWS] > 0)
-        columns[f"{index}:{NO_ACTUAL}"] = count[NO_ACTUAL]
-        models[pred] = Model(
-            inputs, tallies={name: f"{index}:{name}" for name in (ALL_ROWS, NO_ACTUAL)}
-        )
+        for count in source.row_counts(pred):
+            if count.name != SCORED_ROWS:
+                tallies[count.name] = total(count.aggregate())
+        columns |= {f"{index}:{name}": tally for name, tally in tallies.items()}
+        models[pred] = Model(inputs, tallies={name: f"{index}:{name}" for name in tallies})
 
     aggregations = dict(totals.values())
     merges = {name: pl.col(name).sum() for name in aggregations}

@@ -28,6 +28,8 @@ class Units:
     """Whether the time counts only in segments that have too few clusters."""
     horizon: int | None = None
     """For the Diebold-Mariano test: times at least this far apart are independent."""
+    has_verdicts: bool = False
+    """Whether the lack of a test can fail a segment."""
     block: str | None = None
     """Runs of rows, which replace the rows as units if their totals vary too much for chance."""
     is_assumed: bool = False

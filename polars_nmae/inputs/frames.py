@@ -43,14 +43,15 @@ class Data:
 
 
 def iso_times(texts: pl.Series) -> pl.Expr | None:
-    """That column as dates or times, if these are all its values and each is one in ISO 8601."""
+    """The column of that name as dates or times, if each of these values is one in ISO 8601."""
     if texts.dtype != pl.String or (distinct := texts.drop_nulls().unique()).is_empty():
         return None
-    for spelling in ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"):
-        times = distinct.str.to_datetime(spelling, strict=False)
-        if not times.has_nulls() and distinct.str.contains(r"^\d{4}-").all():
-            times = times if "%H" in spelling else times.dt.date()
-            return literal_column(texts.name).replace_strict(distinct, times, default=None)
+    if not distinct.str.contains(r"^\d{4}-\d\d-\d\d").all():
+        return None
+    for clock in ("", "T%H:%M:%S%.f", " %H:%M:%S%.f"):
+        kind, spelling = pl.Datetime("us") if clock else pl.Date(), f"%Y-%m-%d{clock}"
+        if not distinct.str.strptime(kind, spelling, strict=False).has_nulls():
+            return literal_column(texts.name).str.strptime(kind, spelling, strict=False)
     return None
 
 

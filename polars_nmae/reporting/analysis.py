@@ -8,12 +8,10 @@ import polars as pl
 
 from polars_nmae.analyses.comparison import comparison_table
 from polars_nmae.analyses.ranking import ranking_table
-from polars_nmae.core.columns import literal_column
 from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.engine.bound import Bound
-from polars_nmae.engine.rows import RowSource
-from polars_nmae.engine.segments import ALL_ROWS, PRED, key_column, users_name
+from polars_nmae.engine.segments import ALL_ROWS, key_column, users_name
 from polars_nmae.metrics.normalizers import Normalized
 from polars_nmae.plot.axes import is_ordered
 from polars_nmae.reporting.bins import bins_of
@@ -158,7 +156,7 @@ def analyse(bound: Bound) -> Analysis:
         levels=levels,
         chart_levels=chart_levels,
         bins=bins,
-        unscored=unscored(bound, totals, rows),
+        unscored=unscored(bound, totals),
         comparison=against(models[0]),
         baseline_comparison=against(bound.baseline),
         timeline=timeline(charted, time, splitting, with_bias=has_points) if time else None,
@@ -171,14 +169,8 @@ def analyse(bound: Bound) -> Analysis:
 
 def _row_count(bound: Bound) -> int:
     """All rows, whether they can be scored or not."""
-    source = bound.source
-    if isinstance(source, RowSource):
-        return int(bound.collect(source.frame.select(pl.len())).item())
-    # A model may be absent for some keys, so each counts by the model that has most.
-    keys = [literal_column(key) for key in source.keys]
-    each = source.frame.group_by(*keys, PRED).agg(pl.sum(ALL_ROWS))
-    most = each.group_by(keys or pl.lit(0)).agg(pl.max(ALL_ROWS))
-    return int(bound.collect(most)[ALL_ROWS].sum())
+    first = bound.only(bound.preds[:1]).source.frame
+    return int(bound.collect(first.select(pl.len() if bound.has_rows else pl.sum(ALL_ROWS))).item())
 
 
 def _for_charts(

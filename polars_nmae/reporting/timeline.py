@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polars_nmae.analyses.changes import OUTPUTS, change_table
+from polars_nmae.analyses.changes import change_outputs, change_table
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import key_column, users_name
@@ -16,8 +16,6 @@ from polars_nmae.reporting.levels import column_of, table_of
 PERIOD = "period"
 _OURS = "polars_nmae_period"
 _MOST_PERIODS = 120
-# A key of such a name cannot stand in the table of `change`.
-_CHANGE_COLUMNS = {"", *(name for name, *_ in OUTPUTS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +36,8 @@ class Timeline:
 def timeline(bound: Bound, column: str, keys: Sequence[str], *, with_bias: bool) -> Timeline:
     """`column` is the time, and `keys` are those that are fit to break the periods down."""
     time, [metric], best = users_name(column), bound.metrics.values(), bound.preds[0]
-    key = next((key for key in keys if key not in {time, *_CHANGE_COLUMNS}), None)
+    taken = {"", time, *(name for name, *_ in change_outputs(bound))}
+    key = next((key for key in keys if key not in taken), None)
     source = bound.source
     bins, period = bins_of(column_of(bound, column), _MOST_PERIODS), pl.col(key_column(_OURS))
     starts = bins.start(pl.col(column)).alias(key_column(_OURS))

@@ -22,7 +22,7 @@ class Unscored:
     total: int
 
 
-def unscored(bound: Bound, totals: pl.DataFrame, rows: int) -> dict[str, Unscored]:
+def unscored(bound: Bound, totals: pl.DataFrame) -> dict[str, Unscored]:
     """For each model of `totals`, which is `evaluate`'s table without keys."""
     source, found = bound.source, {}
     flawed = _flawed_columns(source) if isinstance(source, RowSource) else set()
@@ -35,8 +35,6 @@ def unscored(bound: Bound, totals: pl.DataFrame, rows: int) -> dict[str, Unscore
             "no prediction" + " or weight" * is_mixed: no_prediction,
             **dict.fromkeys([NO_WEIGHT, NAN, INFINITY], 0) | in_rows,
         }
-        if not bound.has_rows:
-            causes["no entry in the summary"] = rows - row["n"] - row["n_missing"]
         further = {
             f"{_cause(bound, metric)}, for {label}": max(row["n"] - row[f"{label}_n"], 0)
             for label, metric in bound.metrics.items()

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -18,7 +19,7 @@ from polars_nmae.engine.options import Options
 from polars_nmae.engine.rows import row_counts
 from polars_nmae.engine.segments import PRED, Segments, Subtotals, key_column
 from polars_nmae.engine.stored import BATCH, Stored, StoredSource, refuse_if_rows_matter
-from polars_nmae.engine.tables import statistics_of, wanted_by
+from polars_nmae.engine.tables import wanted_by
 from polars_nmae.inputs import (
     Columns,
     History,
@@ -38,6 +39,7 @@ from polars_nmae.summaries.definition import (
     describe_metric,
     require_alike,
 )
+from polars_nmae.summaries.gaps import with_gaps, without_gaps
 from polars_nmae.summaries.merging import stacked_cells
 
 
@@ -51,7 +53,7 @@ class Summary(Stored):
     """Mergeable statistics per key and prediction. Get one from `summarize` or `read_summary`."""
 
     _cells: pl.DataFrame
-    """One row for each batch, key and prediction."""
+    """One row for each batch, key and prediction. A filter keeps some of `_with_gaps` too."""
     _definition: Definition
     _metrics: dict[str, Metric]
 
@@ -108,7 +110,7 @@ class Summary(Stored):
         for name in {*names, *constraints} - set(known):
             raise ValueError(f"a summary is filtered on its keys: {unknown('key', name, known)}")
         refuse_if_rows_matter(self._cells.select(map(literal_column, known)), predicates)
-        return replace(self, _cells=self._cells.filter(*predicates, **constraints))
+        return replace(self, _cells=self._with_gaps.filter(*predicates, **constraints))
 
     def evaluate(
         self,
@@ -176,17 +178,22 @@ class Summary(Stored):
         --------
         >>> pn.summarize({"y": [10], "p": [15]}, "y", "p").write_parquet("monday.parquet")
         """
-        batches = json.dumps(self._cells[BATCH].unique().to_list())
+        cells = without_gaps(self._cells)
+        batches = json.dumps(cells[BATCH].unique().to_list())
         metadata = {METADATA_KEY: self._definition.to_json(), BATCHES_KEY: batches}
         if is_url(name := str(path).removeprefix("file://")):
-            return write_object(self._cells, name, metadata, storage_options)
+            return write_object(cells, name, metadata, storage_options)
         with atomic_write(path) as stream:
-            self._cells.write_parquet(stream, metadata=metadata)
+            cells.write_parquet(stream, metadata=metadata)
+
+    @cached_property
+    def _with_gaps(self) -> pl.DataFrame:
+        return with_gaps(self._cells, self.keys)
 
     def _source(self) -> StoredSource:
         preds, keys = self.preds, self.keys
         return StoredSource(
-            self._cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(preds))),
+            self._with_gaps.lazy().with_columns(pl.col(PRED).cast(pl.Enum(preds))),
             preds,
             keys,
             stored=frozenset(self._cells.columns) - {*keys, PRED, BATCH},
@@ -194,7 +201,7 @@ class Summary(Stored):
             actual=self.actual,
             weight=self.weight,
             common_rows=self._definition.common_rows,
-            height=self._cells.height,
+            height=self._with_gaps.height,
         )
 
 
@@ -206,7 +213,9 @@ def stored_statistics(weighted: bool, metrics: Iterable[Metric]) -> list[str]:
     """The names of the columns that these metrics need."""
     counts = row_counts(Inputs.placeholders(None, weighted=weighted).complete_rows())
     traces = (trace_of(m, Inputs.placeholders(m, weighted=weighted)) for m in metrics)
-    return list(statistics_of(counts, traces))
+    return list(
+        dict.fromkeys([*(c.name for c in counts), *(n for t in traces for n in t.statistics)])
+    )
 
 
 def summarize(
@@ -302,7 +311,9 @@ def stacked(summaries: Mapping[str, Summary]) -> Summary:
         if not isinstance(summary, Summary):
             raise TypeError(f"{name} is a {type(summary).__name__}, not a pn.Summary")
     definition = require_alike({name: summary._definition for name, summary in summaries.items()})
-    cells = stacked_cells({name: s._cells for name, s in summaries.items()}, definition.keys)
+    cells = stacked_cells(
+        {name: without_gaps(s._cells) for name, s in summaries.items()}, definition.keys
+    )
     return Summary(cells, definition, next(iter(summaries.values()))._metrics)
 
 

@@ -19,6 +19,11 @@ def critical_value(confidence: float, degrees: Floats) -> Floats:
     return np.asarray(stdtrit(distinct, (1 + confidence) / 2))[position].reshape(degrees.shape)
 
 
+def unseen_share(confidence: float, units: Floats) -> Floats:
+    """The largest share of units that may differ, if none of those that were seen does."""
+    return 1 - ((1 - confidence) / 2) ** (1 / units)
+
+
 def interval(
     score: Floats,
     error: Floats,
@@ -31,12 +36,12 @@ def interval(
     """`is_skewed` is for a mean loss, and `mostly_cancels` says that of its denominator's terms."""
     least, most = bounds
     critical = critical_value(confidence, spread.degrees)
-    unseen_share = 1 - ((1 - confidence) / 2) ** (1 / spread.units)
-    low, high = within_bounds(score, error * critical, bounds, unseen_share)
+    unseen = unseen_share(confidence, spread.units)
+    low, high = within_bounds(score, error * critical, bounds, unseen)
     if not is_skewed:
         return low, high
     # Hall's interval alone is too short where the tails are heavy on both sides.
-    below, above = hall(score, error, critical, spread.skew)
+    below, above = hall(score, error, critical, _credible_skew(spread, error / (score - least)))
     low, high = np.fmin(low, np.maximum(below, least)), np.fmax(high, np.minimum(above, most))
     # Fieller: a ratio has no upper bound if its denominator may be zero.
     is_unbounded = mostly_cancels & ~(error * critical < score)
@@ -44,18 +49,18 @@ def interval(
 
 
 def within_bounds(
-    score: Floats, margin: Floats, bounds: tuple[float, float], unseen_share: Floats
+    score: Floats, margin: Floats, bounds: tuple[float, float], unseen: Floats
 ) -> Ends:
     """A symmetric interval on the log scale if there is one finite bound, or the logit for two.
 
-    A score at one of two bounds has no margin, as all units agree. It reaches `unseen_share` of
-    the way to the other bound: the largest share of units that may have gone unseen by chance.
+    A score at one of two bounds has no margin, as all units agree. It reaches the `unseen_share`
+    of the way to the other bound.
     """
     least, most = bounds
     if math.isinf(least) and math.isinf(most):
         return score - margin, score + margin
     if math.isinf(least):
-        high, low = within_bounds(-score, margin, (-most, math.inf), unseen_share)
+        high, low = within_bounds(-score, margin, (-most, math.inf), unseen)
         return -low, -high
     above = _distance(score - least, least)
     if math.isinf(most):
@@ -64,14 +69,25 @@ def within_bounds(
     span, below = most - least, _distance(most - score, most)
     factor = np.exp(margin * span / (above * below))
     at_bounds = [above == 0, below == 0]
-    low = np.select(at_bounds, [0.0, 1 - unseen_share], above / (above + below * factor))
-    high = np.select(at_bounds, [unseen_share, 1.0], above / (above + below / factor))
+    low = np.select(at_bounds, [0.0, 1 - unseen], above / (above + below * factor))
+    high = np.select(at_bounds, [unseen, 1.0], above / (above + below / factor))
     return least + span * low, least + span * high
 
 
 def _distance(difference: Floats, bound: float) -> Floats:
     """Zero where only rounding parts a score from its bound, as for a perfect correlation."""
     return np.where(difference <= 1e-12 * abs(bound), 0, difference)
+
+
+def _credible_skew(spread: Spread, relative_error: Floats) -> Floats:
+    """A few units are skewed by chance, which Hall's interval would magnify.
+
+    So the skewness is shrunk by its sampling variance, but not below that of lognormal losses
+    which vary as much as these.
+    """
+    size = np.abs(spread.skew)
+    shrunk = size - 6 / (spread.units**2 * size)
+    return np.asarray(np.sign(spread.skew) * np.fmax(shrunk, np.fmin(size, 3 * relative_error)))
 
 
 def hall(score: Floats, error: Floats, critical: Floats, skew: Floats) -> Ends:

@@ -86,6 +86,8 @@ class Layout:
     horizon: int | None = None
     is_time_spare: bool = False
     """Whether the times count only in segments that have too few clusters."""
+    has_verdicts: bool = False
+    """Whether the lack of a test can fail a segment."""
 
     @property
     def leading(self) -> Partition:

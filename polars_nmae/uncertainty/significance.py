@@ -30,11 +30,16 @@ def t_test(difference: Floats, error: Floats, degrees: Floats) -> Test:
 
 def holm(p_values: Floats) -> Floats:
     """Holm's adjustment for testing all at once. A NaN is no test, and stays NaN."""
-    flat = p_values.ravel()
-    order, tests = np.argsort(flat), np.count_nonzero(~np.isnan(flat))
-    adjusted = np.empty_like(flat)
-    adjusted[order] = np.maximum.accumulate(flat[order] * (tests - np.arange(len(flat))))
-    return np.minimum(adjusted, 1).reshape(p_values.shape)
+    return holm_by_row(p_values.reshape(1, -1)).reshape(p_values.shape)
+
+
+def holm_by_row(p_values: Floats) -> Floats:
+    """The same for each family of tests, which lies along the last axis."""
+    order, adjusted = np.argsort(p_values), np.empty_like(p_values)
+    left = np.count_nonzero(~np.isnan(p_values), -1, keepdims=True) - np.arange(order.shape[-1])
+    stepped = np.maximum.accumulate(np.take_along_axis(p_values, order, -1) * left, -1)
+    np.put_along_axis(adjusted, order, np.minimum(stepped, 1), -1)
+    return adjusted
 
 
 def win_rate(units: Partition, extra_loss: Floats, weight: Floats, rows: Floats) -> Floats:
@@ -42,6 +47,12 @@ def win_rate(units: Partition, extra_loss: Floats, weight: Floats, rows: Floats)
     extra_loss, weight, rows = map(units.totals, (extra_loss, weight, rows))
     weight = np.where(rows > 0, weight / rows, 0)
     return units.sum(weight * (1 - np.sign(extra_loss)) / 2) / units.sum(weight)
+
+
+def log_mean(old: Floats, new: Floats) -> Floats:
+    """The logarithmic mean, which turns a standard error of ln(new / old) into one of new − old."""
+    log_ratio = np.log(new / old)
+    return np.where(np.abs(log_ratio) <= 1e-9, old, (new - old) / log_ratio)
 
 
 class Period(NamedTuple):
@@ -64,14 +75,12 @@ def two_periods(old: Period, new: Period, *, is_positive: bool) -> tuple[Floats,
     variance of an error grows with its size, so positive scores are compared on the log scale.
     """
     is_ratio = is_positive & ~((old.score <= 0) | (new.score <= 0))
-    log_ratio = np.log(new.score / old.score)
-    # The logarithmic mean turns a standard error of the log ratio into one of the difference.
-    log_mean = np.where(np.abs(log_ratio) <= 1e-9, old.score, (new.score - old.score) / log_ratio)
+    between = log_mean(old.score, new.score)
 
     def variance(period: Period, level: Floats) -> Floats:
         return (period.error * np.where(is_ratio, level / period.score, 1)) ** 2
 
-    before, after = variance(old, log_mean), variance(new, log_mean)
+    before, after = variance(old, between), variance(new, between)
     total = before + after
     degrees = total**2 / (before**2 / old.degrees + after**2 / new.degrees)
     has_units = ~np.isnan(old.degrees + new.degrees)
@@ -80,7 +89,7 @@ def two_periods(old: Period, new: Period, *, is_positive: bool) -> tuple[Floats,
         ratio = np.fmax(long.times / short.times, long.rows / short.rows)
         # The log of a few rows' score can fall very far by chance, so a fall is tested as a plain
         # difference: the variance is never scaled below the long period's own.
-        borrowed = variance(long, np.fmax(log_mean, long.score)) * (1 + ratio)
+        borrowed = variance(long, np.fmax(between, long.score)) * (1 + ratio)
         total = np.where(borrows, borrowed, total)
         degrees = np.where(borrows, long.degrees, degrees)
         has_units = np.where(borrows, ~np.isnan(long.degrees), has_units)

@@ -136,26 +136,31 @@ def autocorrelation(series: Floats) -> tuple[Floats, Floats]:
     return observed, np.clip(observed + (1 + 3 * observed) / length, 0, most)
 
 
-def is_too_persistent(times: Partition, error: Floats, weight: Floats, rows: Floats) -> Mask:
+def is_too_persistent(layout: Layout, error: Floats, weight: Floats, rows: Floats) -> Mask:
     """Whether a short single series stays on one side of its forecast for most of its length.
 
     Its losses need not show that, so this reads the signed `error` of each time. Where a time has
     several rows their errors mostly cancel, and the check does not apply.
     """
+    if (times := layout.times) is None or layout.horizon:
+        return np.zeros(len(layout.cells.lengths), bool)
     rows = times.totals(rows)
     length = times.sum(rows > 0)
     is_suspect: Mask = (times.sum(rows) < 2 * length) & (length < SHORT_SERIES)
     if not is_suspect.any():
         return is_suspect
+    is_suspect &= ~layout.has_clusters(weight)
+    # Chance alone would take the test from one series in 200, and so fail most large tables.
+    beyond_chance = 0.2 * layout.has_verdicts
     times, error, weight = Partition(times.lengths), times.totals(error), times.totals(weight)
     own, [totals] = _series(times, rows, [centred(error, weight, times)], None)
-    verdict = np.zeros(len(own.lengths), bool)
+    is_lasting = np.zeros(len(own.lengths), bool)
     for segments, series in _by_length(own, totals):
         count = series.shape[1]
         observed, r = autocorrelation(series)
         is_few = count * (1 - r) / (1 + r) < _ENOUGH_INDEPENDENT_TIMES
-        verdict[segments] = is_few & (observed > 2 / np.sqrt(count))
-    return is_suspect & verdict.reshape(is_suspect.shape)
+        is_lasting[segments] = is_few & (observed > 2 / np.sqrt(count) + beyond_chance)
+    return is_suspect & is_lasting.reshape(is_suspect.shape)
 
 
 def centred(terms: Floats, weight: Floats, cells: Partition) -> Floats:

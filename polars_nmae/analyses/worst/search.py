@@ -24,6 +24,8 @@ _CLEAR_Z = 3.5
 _LARGEST_SHARE = 0.75
 _LARGEST_SHARE_OF_PARENT = 0.9
 _TRIES_PER_FINDING = 4
+# Even a search for one finding must get past some segments that turn out to be chance.
+_LEAST_BREADTH = 10
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,16 @@ class Finding:
     p_adjusted: float | None
     units: float
 
-    def mostly_coincides_with(self, rows: Indices) -> bool:
-        return 2 * int(np.count_nonzero(self.mask[rows])) > min(len(rows), self.size)
+    @property
+    def is_significant(self) -> bool:
+        return self.p_adjusted is not None and self.p_adjusted < SIGNIFICANCE
+
+    def overlaps(self, other: Candidate, rows: Indices) -> bool:
+        """Whether the two share a condition, or most of the smaller one's rows."""
+        shared = int(np.count_nonzero(self.mask[rows]))
+        return other.shares_a_condition_with(self.candidate) or 2 * shared > min(
+            len(rows), self.size
+        )
 
 
 class Search:
@@ -57,45 +67,48 @@ class Search:
         self, columns: Sequence[Encoded], sample: Sample, *, depth: int, min_rows: int, top: int
     ) -> None:
         self._columns, self._min_rows, self._top = columns, min_rows, top
+        self._breadth = max(top, _LEAST_BREADTH)
         self._depth, height = depth, len(sample.excess)
         self._most_rows = min(height - min_rows, _LARGEST_SHARE * height)
         self._original, self._residual = sample, sample.copy()
         self._crosstabs = Crosstabs(columns, depth, sample)
 
     def findings(self) -> list[Finding]:
+        """The segments that would be significant if rows were independent, with their true tests."""
         found: list[Finding] = []
         ranked, counts = self._ranked()
         tried: list[Candidate] = []
-        while len(found) < self._top and len(tried) < _TRIES_PER_FINDING * self._top:
+        while not self._is_done(found) and len(tried) < _TRIES_PER_FINDING * self._breadth:
             if (candidate := next(ranked, None)) is None:
                 break
             if self._original.layout is not None and self._original.layout.blocks is None:
                 candidate = self._without_idle_conditions(candidate)
-            # Each combination of columns gets an equal share of the chance of a false alarm.
-            searched = len(counts) * counts.get(tuple(candidate.conditions), 1)
-            stands_out = candidate.z > -ndtri(SIGNIFICANCE / searched)
-            repeats = any(candidate.shares_a_condition_with(f.candidate) for f in found)
-            is_tried = any(candidate.conditions == other.conditions for other in tried)
-            if is_tried or (repeats and not stands_out):
+            if any(candidate.conditions == other.conditions for other in tried):
                 continue
             tried.append(candidate)
+            # Each combination of columns gets an equal share of the chance of a false alarm.
+            searched = len(counts) * counts.get(tuple(candidate.conditions), 1)
+            if candidate.z <= -ndtri(SIGNIFICANCE / searched):
+                continue
             mask = self._mask(candidate)
             rows = np.flatnonzero(mask)
             p_value, units = self._residual.test(rows)
-            is_news = stands_out and p_value * searched < SIGNIFICANCE
-            if not is_news and (repeats or any(f.mostly_coincides_with(rows) for f in found)):
-                continue
+            repeats = any(f.overlaps(candidate, rows) for f in found)
             # A finding must be significant both with and without the earlier findings' excess.
             if found and p_value * searched < 1:
                 p_value = float(np.maximum(p_value, self._original.test(rows)[0]))
+            if repeats and not p_value * searched < SIGNIFICANCE:
+                continue
             p_adjusted = None if math.isnan(p_value) else min(1.0, p_value * searched)
-            # Drop a segment that is significant only after the earlier findings' excess is removed.
-            if p_value * searched < SIGNIFICANCE or not is_news:
-                found.append(Finding(candidate, mask, len(rows), p_adjusted, units))
-            if stands_out and len(found) < self._top:
+            found.append(Finding(candidate, mask, len(rows), p_adjusted, units))
+            if not self._is_done(found):
                 self._crosstabs.change(rows, *self._residual.remove_lift(rows))
                 ranked, _ = self._ranked()
         return found
+
+    def _is_done(self, found: Sequence[Finding]) -> bool:
+        significant = sum(finding.is_significant for finding in found)
+        return significant >= self._top or len(found) - significant >= self._breadth
 
     def _mask(self, candidate: Candidate) -> Mask:
         holds = (self._columns[index].holds(c) for index, c in candidate.conditions.items())
@@ -137,7 +150,7 @@ class Search:
                 is_narrower = own[0] <= _LARGEST_SHARE_OF_PARENT * parent[0]
                 z *= is_narrower & (_z_scores(own, parent)[1] > _CLEAR_Z)
             above = np.flatnonzero(z > 0)
-            leaders = above[np.argsort(-z.flat[above], kind="stable")[: self._top]]
+            leaders = above[np.argsort(-z.flat[above], kind="stable")[: self._breadth]]
             best += [(z.flat[at], combination, at, z.shape) for at in leaders]
         best.sort(key=lambda entry: -entry[0])
         return (self._candidate(*entry) for entry in best), counts
@@ -166,6 +179,11 @@ def _z_scores(
         lift = segments[1] / weight - rest[1] / rest_weight
         pooled = all_spread / all_weight * (1 / weight + 1 / rest_weight)
         own = spread / weight**2 + rest_spread / rest_weight**2
+        if (
+            against_zero
+        ):  # how much the rest's losses differ from the baseline's is beside the point
+            own = np.where(own > 1e-12 * pooled, own, pooled)
+            pooled = np.minimum(pooled, own)
         z = lift / np.sqrt([pooled, np.maximum(pooled, own)])
     z[~np.isfinite(z)] = 0.0
     return z[0], z[1]

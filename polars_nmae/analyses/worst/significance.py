@@ -74,18 +74,18 @@ class Sample:
 
         The variance is the larger of a pooled one and each side's own (Welch). On skewed losses
         the first is too small for a segment with a few outliers, and the second for one that
-        leaves the rest without any.
+        leaves the rest without any. Against a baseline, the test is that of `compare`.
         """
         inside = self._side(rows)
         rest = (self._whole if within is None else self._side(within)) - inside
         if rest.sums[4] <= 0:
             return math.nan, 0.0
-        sides = [(1, inside)] if self.against_zero and within is None else [(1, inside), (-1, rest)]
-        found = _of_rows(sides, inside, rest)
+        sides = [inside] if self.against_zero and within is None else [inside, rest]
+        found = _of_rows(sides)
         if self.layout is not None:
-            of_cells = _of_cells(sides, inside, rest, self.layout)
+            of_cells = _of_cells(sides, self.layout)
             found = rows_unless_blocks_differ(found, of_cells) if self.layout.blocks else of_cells
-        lift = np.array([sum(sign * side.mean for sign, side in sides)])
+        lift = np.array([inside.mean - sum(side.mean for side in sides[1:])])
         p_value = t_test(lift, np.sqrt(found.variance), found.degrees).p_above
         return p_value.item() if found.variance > 0 else math.nan, found.units.item()
 
@@ -107,32 +107,35 @@ class Sample:
         return _Side(np.array(sums), cells)
 
 
-def _of_rows(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side) -> Spread:
-    units = min(side.weight**2 / side.sums[4] for _, side in sides)
-    own = sum(side.squares_about(side.mean) / side.weight**2 for _, side in sides)
-    mean = (inside.sums[0] + rest.sums[0]) / (inside.weight + rest.weight)
-    per_row = (inside.squares_about(mean) + rest.squares_about(mean)) / (
-        inside.sums[4] + rest.sums[4]
-    )
-    pooled = per_row * sum(side.sums[4] / side.weight**2 for _, side in sides)
+def _of_rows(sides: list[_Side]) -> Spread:
+    units = min(side.weight**2 / side.sums[4] for side in sides)
+    own = sum(side.squares_about(side.mean) / side.weight**2 for side in sides)
     found = independent(*np.array([[own], [units], [round(units, 6)], [0.0]]))
+    if len(sides) == 1:
+        return found
+    whole = _Side(sides[0].sums + sides[1].sums, sides[0].cells)
+    per_row = whole.squares_about(whole.mean) / whole.sums[4]
+    pooled = per_row * sum(side.sums[4] / side.weight**2 for side in sides)
     return found._replace(variance=np.maximum(found.variance, pooled))
 
 
-def _of_cells(sides: list[tuple[int, _Side]], inside: _Side, rest: _Side, layout: Layout) -> Spread:
+def _of_cells(sides: list[_Side], layout: Layout) -> Spread:
     """Each side is centred on its own mean, so that a real gap does not count as variance."""
-    weight = inside.cells[1] + rest.cells[1]
-    influence = np.sum([sign * side.residuals() / side.weight for sign, side in sides], axis=0)
-    contrast = np.sum([sign * side.cells[1] / side.weight for sign, side in sides], axis=0)
+    if len(sides) == 1:
+        [inside] = sides
+        return spread(layout, inside.residuals() / inside.weight, inside.cells[1], inside.cells[1])
+    inside, rest = sides
+    weight, residuals = inside.cells[1] + rest.cells[1], inside.residuals() + rest.residuals()
+    influence = inside.residuals() / inside.weight - rest.residuals() / rest.weight
+    contrast = inside.cells[1] / inside.weight - rest.cells[1] / rest.weight
     variance, degrees, units, skew = spread(layout, influence, weight, weight)
     for way in layout.ways(weight):
-        residuals = inside.residuals() + rest.residuals()
         overall = spread(way, residuals, weight, weight)
         if np.isnan(overall.degrees[0]):  # such as a single cluster, which leaves the time
             continue
         totals = (way.leading.totals(values) for values in (residuals, contrast, weight))
         variance = np.maximum(variance, _pooled(overall.variance[0], *totals))
-        for _, side in sides:
+        for side in sides:
             own = way.leading.totals(side.cells[1])
             count = own.sum() ** 2 / (own @ own)
             has_enough = np.count_nonzero(own > 1e-9 * own.max()) >= MIN_UNITS

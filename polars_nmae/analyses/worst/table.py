@@ -21,8 +21,9 @@ from polars_nmae.engine.moments import Difference, product
 from polars_nmae.engine.segments import key_column, users_name
 from polars_nmae.engine.tables import score_table
 from polars_nmae.engine.units import Units
-from polars_nmae.inputs import Columns, as_list, collect
+from polars_nmae.inputs import collect
 from polars_nmae.uncertainty.layout import Floats, Partition
+from polars_nmae.uncertainty.verdicts import is_gross
 
 MAX_COMBINATIONS = 1_000
 MAX_CANDIDATES = 20_000_000
@@ -31,14 +32,6 @@ _CONDITIONS_PER_COLUMN = 60
 # The limit on the cells of all cross tables. A column with more values keeps its worst ones.
 _MOST_CELLS = 4_000_000
 _FINDINGS_PER_PASS = 10
-
-
-def require_plain_columns(over: Columns) -> None:
-    for column in as_list(over):
-        if isinstance(column, pl.Expr) and not column.meta.is_column_selection():
-            raise ValueError(
-                f"over takes columns, so that a segment can name them; add {column} with with_columns"
-            )
 
 
 def worst_table(
@@ -107,7 +100,7 @@ def _find_worst(
     for finding, (score, other, share) in zip(
         findings, _scores(bound.on(rows.lazy()), findings), strict=True
     ):
-        if score is not None and other is not None and score > other:
+        if score is not None and other is not None and _is_worse(finding, score, other):
             conditions = finding.candidate.conditions.values()
             sql, words = (
                 " AND ".join(c.sql for c in conditions),
@@ -127,7 +120,15 @@ def _find_worst(
                     words,
                 )
             )
-    return sorted(table, key=lambda row: (row[5] is None or row[5] >= SIGNIFICANCE, -row[4]))
+    return sorted(table, key=lambda row: (row[5] is None or row[5] >= SIGNIFICANCE, -row[4]))[:top]
+
+
+@np.errstate(all="ignore")
+def _is_worse(finding: Finding, score: float, other: float) -> bool:
+    """A segment that cannot be tested is listed too, and so is a gross one whatever its test says."""
+    if finding.is_significant or finding.p_adjusted is None:
+        return score > other
+    return bool(is_gross(np.divide(score, other), np.asarray(finding.size)))
 
 
 def _totals(rows: pl.DataFrame, trace: Trace, **more: pl.Expr) -> pl.DataFrame:

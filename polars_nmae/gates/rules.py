@@ -1,0 +1,156 @@
+"""The rules of a gate, for one row of a table."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import polars as pl
+
+from polars_nmae.core.errors import listed
+
+Row: TypeAlias = Mapping[str, Any]
+
+
+class Limit(NamedTuple):
+    side: str
+    column: str
+    value: float
+
+
+class Outcome(NamedTuple):
+    state: Literal["pass", "fail", "unclear", "exempt"]
+    reason: str | None = None
+    is_judged: bool = True
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the columns of one kind of table mean."""
+
+    keys: Sequence[str]
+    values: Mapping[str, pl.DataType]
+    """The columns after `pred`."""
+    scores: Sequence[str]
+    reference: str | None = None
+    """The score that the one in `scores` is compared with."""
+    period: str = ""
+    """Ends the names of the counts behind `scores`."""
+
+    @classmethod
+    def of(cls, schema: pl.Schema) -> "Roles":
+        names = schema.names()
+        at = names.index("pred") if "pred" in names else len(names)
+        keys, values = names[:at], {name: schema[name] for name in names[at + 1 :]}
+        if "n_after" in values and "n" not in values:
+            roles, needed = cls(keys, values, ["after"], "before", "_after"), ["before", "after"]
+        elif {"baseline_score", "difference"} <= values.keys() or "verdict" in values:
+            roles, needed = (
+                cls(keys, values, ["score"], "baseline_score"),
+                ["score", "baseline_score"],
+            )
+        else:
+            floats = [name for name, dtype in values.items() if dtype.is_float()]
+            ends = {f"{name}_{end}" for name in floats for end in ("low", "high")}
+            others = {
+                "n_units",
+                *ends,
+                *(("relative", "win_rate") if "contender" in values else ()),
+            }
+            roles, needed = cls(keys, values, [name for name in floats if name not in others]), []
+        for period in ("_before", "_after") if roles.period else ("",):
+            needed += [name + period for name in ("n", "n_missing", "n_missing_actual")]
+        needed += ["at_worst"] * ("verdict" in values)
+        if absent := [name for name in needed if name not in values]:
+            raise ValueError(
+                "gate takes a table of evaluate, compare, rank or change with all its columns, and "
+                f"this one has no {listed(absent if values else ['pred'])}"
+            )
+        return roles
+
+    def scored(self, row: Row, period: str, label: str = "") -> int:
+        """The rows in a score. With `sum_to`, `n` counts sums and so is not that."""
+        return int(row.get(f"{label}n_summed{period}", row[f"{label}n{period}"]))
+
+    def actuals(self, row: Row, period: str) -> int:
+        unscored = row[f"n_missing{period}"] - row[f"n_missing_actual{period}"]
+        return int(self.scored(row, period) + unscored)
+
+
+@dataclass(frozen=True)
+class Rules:
+    roles: Roles
+    limits: Sequence[Limit]
+    max_missing: float
+    min_rows: int
+
+    def outcome(self, row: Row) -> Outcome:
+        roles, least = self.roles, max(self.min_rows, 1)
+        earlier = roles.actuals(row, "_before") if roles.period else None
+        if earlier is not None and earlier >= least and not row["n_after"] + row["n_missing_after"]:
+            return Outcome("fail", f"no rows in the later period, and {earlier:,} in the earlier")
+        if (actuals := roles.actuals(row, roles.period)) < least:
+            return Outcome("exempt", f"under {least:,} rows" if actuals else "no actuals", False)
+        gaps = [*self._gap(row, roles.period)]
+        if earlier is not None and earlier >= least:
+            gaps += (f"in the earlier period, {gap}" for gap in self._gap(row, "_before"))
+        faults = [*self._broken_limits(row), *self._bad_scores(row, has_reference=earlier != 0)]
+        if row.get("verdict") == "fail" and not faults:
+            faults.append(self._beyond_margin(row))
+        if gaps or faults:
+            return Outcome("fail", "; ".join(dict.fromkeys([*gaps, *faults])))
+        if "verdict" not in row or row["verdict"] == "pass":
+            return Outcome("pass")
+        if earlier == 0:
+            return Outcome("unclear", "no actuals in the earlier period", False)
+        return Outcome("unclear", self._doubt(row))
+
+    @cached_property
+    def _scores(self) -> list[str]:
+        """Those that a limit names, by themselves or by an end of their interval, or else all."""
+        named = {limit.column for limit in self.limits}
+        scores = self.roles.scores
+        return [s for s in scores if named & {s, f"{s}_low", f"{s}_high"}] or [*scores]
+
+    def _gap(self, row: Row, period: str) -> Iterator[str]:
+        own = (f"{score}_" for score in self._scores if f"{score}_n" in self.roles.values)
+        actuals = self.roles.actuals(row, period)
+        unscored = actuals - min(self.roles.scored(row, period, label) for label in ("", *own))
+        if unscored > self.max_missing * actuals + 1e-9:
+            whose = " by the model or the baseline" * (self.roles.reference == "baseline_score")
+            yield f"{unscored:,} of {actuals:,} rows with an actual went unscored{whose}"
+
+    def _broken_limits(self, row: Row) -> Iterator[str]:
+        for side, column, limit in self.limits:
+            if (value := row[column]) is None or math.isnan(value):
+                yield f"{column} is {_spelled(value)}"
+            elif value > limit if side == "above" else value < limit:
+                yield f"{column} {value:.6g} is {side} {limit:g}"
+
+    def _bad_scores(self, row: Row, *, has_reference: bool) -> Iterator[str]:
+        """A NaN prediction counts as scored, so only the score shows it."""
+        if "verdict" not in row:
+            names = (s for s in self._scores if row[s] is not None and math.isnan(row[s]))
+        else:
+            compared = [*self._scores, *[str(self.roles.reference)] * has_reference]
+            names = (s for s in compared if row[s] is None or not math.isfinite(row[s]))
+        return (f"{name} is {_spelled(row[name])}" for name in names)
+
+    def _beyond_margin(self, row: Row) -> str:
+        untested = ", and there is too little data for a test" * (row["at_worst"] is None)
+        return f"{self._both_scores(row)} is worse than the margin allows{untested}"
+
+    def _doubt(self, row: Row) -> str:
+        if row["at_worst"] is None:
+            return f"{self._both_scores(row)}, and there is too little data for a test"
+        return f"{self._both_scores(row)} could be up to {row['at_worst']:,.1%} worse"
+
+    def _both_scores(self, row: Row) -> str:
+        new, old = row[self.roles.scores[0]], row[str(self.roles.reference)]
+        rise = f" ({(new - old) / abs(old):+,.1%})" if old else ""
+        return f"{new:.6g} against {old:.6g}{rise}"
+
+
+def _spelled(value: float | None) -> str:
+    return "null" if value is None else "NaN" if math.isnan(value) else f"{value:g}"

@@ -1,0 +1,64 @@
+"""Whether a rise in a loss is within a margin: pass, fail, or unclear where the data cannot tell."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_nmae.uncertainty.delta import difference
+from polars_nmae.uncertainty.intervals import critical_value
+from polars_nmae.uncertainty.layout import Floats, Mask
+from polars_nmae.uncertainty.significance import holm, log_mean, t_test
+
+FALSE_ALARMS = 0.05
+"""The chance that the tests of a table fail any row that is within its margin."""
+
+
+class Verdicts(NamedTuple):
+    at_worst: Floats
+    """The one-sided upper bound of the relative rise; NaN without a test."""
+    is_over: Mask
+    """Whether the scores as they stand are beyond the margin."""
+    fails: Mask
+
+
+def is_gross(ratio: Floats, rows: Floats) -> Mask:
+    """Whether a loss is too many times another for chance: double on 100 rows, ninefold on 10.
+
+    A test can miss that, since a model's own blow-up widens its interval.
+    """
+    return np.asarray(np.log2(ratio) > np.maximum(1, 10 / np.sqrt(rows)))
+
+
+def verdicts(
+    old: Floats,
+    new: Floats,
+    error: Floats,
+    degrees: Floats,
+    rows: Floats,
+    margin: float,
+    confidence: float,
+) -> Verdicts:
+    """`error` is that of new − old, and NaN where there is no test. A missing score is NaN.
+
+    The error of a loss grows with its size, so positive scores are compared on the log scale.
+    With a margin of zero, the test is then still that of the difference.
+    """
+
+    def relative(extra: Floats) -> Floats:
+        return np.where(extra == 0, 0.0, extra / np.abs(old))
+
+    rise, is_ratio = relative(difference(new, old)), (old > 0) & (new > 0)
+    ratio, log_error = (1 + rise) / (1 + margin), error / log_mean(old, new)
+    critical = critical_value(2 * confidence - 1, degrees)
+    at_worst = np.where(
+        is_ratio,
+        np.expm1(np.log1p(rise) + critical * log_error),
+        relative(new - old + critical * error),
+    )
+    excess = np.where(is_ratio, np.log(ratio), new - old - margin * np.abs(old))
+    has_test = ~np.isnan(error + degrees + rise)
+    p_value = t_test(excess, np.where(is_ratio, log_error, error), degrees).p_above
+    is_over = ratio > 1 + 1e-12
+    is_clear = holm(np.where(has_test, p_value, np.nan)) < FALSE_ALARMS
+    fails = is_over & (is_clear | ~has_test | is_gross(ratio, rows))
+    return Verdicts(np.where(has_test, at_worst, np.nan), is_over, fails)

@@ -13,6 +13,7 @@ nav:
   - Metrics: metrics.md
   - Forecasts: forecasts.md
   - How sure, which model, where: inference.md
+  - Gate a release: gates.md
   - In a pipeline: pipelines.md
   - The report: report.md
   - Plots: plots.md

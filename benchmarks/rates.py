@@ -127,7 +127,7 @@ def tied_best(rng, runs, models):
     return ranking["contender"].mean()
 
 
-def search(rng, runs, shape, worse=1.0):
+def search(rng, runs, shape, worse=1.0, p_below=0.05):
     """The share of searches that find the planted region or, without one, anything."""
     found = 0
     for _ in range(runs):
@@ -142,7 +142,8 @@ def search(rng, runs, shape, worse=1.0):
         rows = rows.with_columns(**keys)
         rows = rows.with_columns(pl.col("p") * pl.when(region="0").then(worse).otherwise(1))
         findings = pn.worst_segments(rows, "y", "p", over=list(keys), time="t", top=3, **units)
-        found += findings["segment"].str.contains("\"region\" = '0'" if worse > 1 else "").any()
+        segments = findings.filter(pl.col("p_adjusted").fill_null(1) < p_below)["segment"]
+        found += segments.str.contains("\"region\" = '0'" if worse > 1 else "").any()
     return found / runs
 
 
@@ -264,6 +265,12 @@ CASES: dict[str, Case] = {
         300,
         0,
         0.1,
+    ),
+    "The same, with the segments that are listed without a test": (
+        partial(search, shape="panel", p_below=math.inf),
+        300,
+        0,
+        0.15,
     ),
     "A region with doubled errors is found: the same series": (
         partial(search, shape="series", worse=2),

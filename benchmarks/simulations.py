@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import signal
 
+import polars_nmae as pn
+
 DATA = Path(__file__).parent.parent.parent / "shared" / "data"
 # For each kind of error: how to draw it, and its true MAE and RMSE.
 ERRORS = {
@@ -62,7 +64,14 @@ def real(name: str) -> pl.DataFrame:
             block=date.dt.ordinal_day() // 14,
         )
     else:
-        rows = pl.read_parquet(DATA / "m4_hourly_test.parquet").select(
+        rows = pl.read_parquet(DATA / "m4_hourly_test.parquet")
+        if name == "scaled M4":  # so that the MAE is the MASE
+            history = pn.History(
+                DATA / "m4_hourly_train.parquet", "y", series="series", time="t", season=24
+            )
+            rows = rows.join(history.scales().collect(), "series", maintain_order="left")
+            rows = rows.with_columns(pl.col("y", "sNaive", "Naive2") / pl.col("mase_scale"))
+        rows = rows.select(
             "series",
             "y",
             a="sNaive",

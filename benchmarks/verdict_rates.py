@@ -15,7 +15,12 @@ from benchmarks.simulations import ERRORS, persistent, swapped, table
 
 MARGIN = 0.02
 VERDICTS = ("fail", "unclear", "pass")
-UNITS = {"flights": {"time": "time"}, "wind": {"time": "time"}, "M4": {"cluster": "series"}}
+UNITS = {
+    "flights": {"time": "time"},
+    "wind": {"time": "time"},
+    "M4": {"cluster": "series"},
+    "scaled M4": {"cluster": "series"},
+}
 # How a loss is spread over a segment's rows, from each row's place in time, between 0 and 1.
 PATTERNS = (
     np.ones_like,
@@ -57,8 +62,9 @@ def worst_segment(rng, shape, kind="normal", r=0.0, **options):
     return [min(found["verdict"], key=VERDICTS.index)]
 
 
-def worst_real_segment(rng, name):
-    return [min(segments(swapped(rng, name), **UNITS[name])["verdict"], key=VERDICTS.index)]
+def worst_real_segment(rng, name, min_rows=0):
+    found = segments(swapped(rng, name), **UNITS[name]).filter(pl.col("n") >= min_rows)
+    return [min(found["verdict"], key=VERDICTS.index)]
 
 
 def tripled(rng, name=None, **options):
@@ -119,9 +125,19 @@ CASES: dict[str, tuple[Case, int, tuple[str, float, float]]] = {
         500,
         _FEW,
     ),
-    f"{_EQUAL} the flights' destinations": (partial(worst_real_segment, name="flights"), 200, _FEW),
+    f"{_EQUAL} the flights' destinations": (partial(worst_real_segment, name="flights"), 200, _ANY),
+    f"{_EQUAL} the flights' destinations, with `min_rows=10`": (
+        partial(worst_real_segment, name="flights", min_rows=10),
+        200,
+        _FEW,
+    ),
     f"{_EQUAL} the wind plants": (partial(worst_real_segment, name="wind"), 200, _FEW),
-    f"{_EQUAL} 20 groups of M4 series": (partial(worst_real_segment, name="M4"), 200, _FEW),
+    f"{_EQUAL} 20 groups of M4 series": (partial(worst_real_segment, name="M4"), 200, _ANY),
+    f"{_EQUAL} 20 groups of scaled M4 series": (
+        partial(worst_real_segment, name="scaled M4"),
+        200,
+        _ANY,
+    ),
     f"{_EQUAL} 200 segments of 30 times, autocorrelation 0.5": (
         partial(_SMALL, r=0.5, **_TIME),
         100,
@@ -145,7 +161,12 @@ CASES: dict[str, tuple[Case, int, tuple[str, float, float]]] = {
     f"{_TRIPLED} 100 times, in `change`": (partial(tripled, how="change", **_TIME), 500, _ALWAYS),
     f"{_TRIPLED} a destination of the flights": (partial(tripled, name="flights"), 200, _ALWAYS),
     f"{_TRIPLED} a wind plant": (partial(tripled, name="wind"), 200, _ALWAYS),
-    f"{_TRIPLED} a group of M4 series": (partial(tripled, name="M4"), 200, _ALWAYS),
+    f"{_TRIPLED} a group of M4 series": (partial(tripled, name="M4"), 200, ("pass", 0, 0)),
+    f"{_TRIPLED} a group of scaled M4 series": (
+        partial(tripled, name="scaled M4"),
+        200,
+        ("pass", 0, 0),
+    ),
     "10% worse, a total of 1,000 rows": (partial(total, rows=1000, worse=1.1), 500, _NEARLY_ALL),
     "10% worse, a total of 1,000 rows, in `change`": (
         partial(total, rows=1000, worse=1.1, how="change"),

@@ -360,20 +360,32 @@ def ranking(losses, p_value, confidence=0.95):
     `p_value(t, degrees)` is the upper tail of Student's t.
     """
     scored = [name for name, own in losses.items() if any(loss is not None for loss in own)]
-    table = dict.fromkeys(losses, (None, None, False))
-    for name in scored:
-        ratios, wins, is_beaten = [1], [], False
-        for other in set(scored) - {name}:
-            pairs = [p for p in zip(losses[name], losses[other], strict=True) if None not in p]
+    ratios, wins, beaten = {name: [1] for name in scored}, {name: [] for name in scored}, set()
+    for rival in scored:
+        tests = []
+        for name in set(scored) - {rival}:
+            pairs = [p for p in zip(losses[name], losses[rival], strict=True) if None not in p]
             if not pairs:
                 continue
-            ratios.append(sum(a for a, _ in pairs) / sum(b for _, b in pairs))
-            wins.append(sum((a < b) + (a == b) / 2 for a, b in pairs) / len(pairs))
             n, gap = len(pairs), sum(a - b for a, b in pairs) / len(pairs)
+            ratios[name].append(sum(a for a, _ in pairs) / sum(b for _, b in pairs))
+            wins[name].append(sum((a < b) + (a == b) / 2 for a, b in pairs) / n)
+            if math.log(ratios[name][-1]) > math.log(2) * max(1, 10 / math.sqrt(n)):
+                beaten.add(name)
             squares = sum((a - b - gap) ** 2 for a, b in pairs)
-            if n >= 3 and squares > 1e-12:
-                t = gap / math.sqrt(squares / (n - 1) / n)
-                is_beaten |= p_value(t, n - 1) < (1 - confidence) / (len(scored) - 1)
-        relative = math.prod(ratios) ** (1 / len(ratios))
-        table[name] = relative, sum(wins) / len(wins) if wins else None, not is_beaten
-    return table
+            if n >= 3 and (squares > 1e-12 or gap == 0):
+                t = gap and gap / math.sqrt(squares / (n - 1) / n)
+                tests.append((2 * p_value(abs(t), n - 1), gap, name))
+        for at, (p, gap, name) in enumerate(sorted(tests)):  # Holm's steps
+            if p * (len(tests) - at) >= 1 - confidence:
+                break
+            if gap > 0:
+                beaten.add(name)
+    return dict.fromkeys(losses, (None, None, False)) | {
+        name: (
+            math.prod(ratios[name]) ** (1 / len(ratios[name])),
+            sum(wins[name]) / len(wins[name]) if wins[name] else None,
+            name not in beaten,
+        )
+        for name in scored
+    }

@@ -13,7 +13,7 @@ from polars_nmae.metrics.catalogue import METRICS
 Table: TypeAlias = pl.DataFrame | pl.LazyFrame
 Keys: TypeAlias = str | Sequence[str] | None
 
-_COUNTS = ("n", "n_missing", "n_missing_actual", "n_units")
+_COUNTS = ("n", "n_missing", "n_missing_actual", "n_summed", "n_units")
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,14 @@ class Analysis:
         """For what is scored."""
         return "sum" if self.bound.sum_to else "row"
 
+    @property
+    def against_baseline_tests(self) -> dict[str, dict[str, Any]]:
+        """By model. The best one has the p-value that the baseline's standing rests on."""
+        tests, against_best = by_model(self.baseline_comparison), by_model(self.comparison)
+        if self.best in tests:
+            tests[self.best]["p_adjusted"] = against_best[str(self.bound.baseline)]["p_adjusted"]
+        return tests
+
     def with_all_intervals(self) -> pl.DataFrame:
         return table_of(self.bound.by(self.keys, list(self.levels)), self.confidence)
 

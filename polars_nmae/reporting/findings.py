@@ -34,16 +34,18 @@ def where_it_fails(analysis: Analysis) -> Answer:
             f"{number(worst['rest_score'])} elsewhere. Closing that gap would remove "
             f"{percent(worst['excess_share'])} of all its {'squared ' * is_root}error.",
         )
+    headline = "No segment is proven worse"
     text = "The test is cautious, and needs 30 scored rows in a segment."
     if failures.table is not None and not failures.table.is_empty():
         nearest = failures.table.row(0, named=True)
+        headline = f"{nearest['in_words']} may be worse"
         text = (
-            f"The likeliest is {nearest['in_words']}, with {analysis.lead} {number(nearest['score'])} "
-            f"against {number(nearest['rest_score'])} elsewhere, but that may be chance."
+            f"There the {analysis.lead} of {failures.model} is {number(nearest['score'])}, against "
+            f"{number(nearest['rest_score'])} elsewhere, but the data cannot rule out chance."
         )
     if clusters := [key for key in analysis.keys if key in analysis.cluster]:
         text += f" Single values of {joined(clusters)} cannot be tested, so look at the charts."
-    return Answer("No segment is proven worse", text)
+    return Answer(headline, text)
 
 
 def not_scored(analysis: Analysis) -> Answer:
@@ -89,7 +91,7 @@ def on_mixed_signs(analysis: Analysis) -> str | None:
 
 def on_baseline(analysis: Analysis, failures: Failures) -> str:
     model, baseline, lead = failures.model, analysis.bound.baseline, analysis.lead
-    test = by_model(analysis.baseline_comparison)[model]
+    test = analysis.against_baseline_tests[model]
     if not is_finite(test["difference"]):
         return why_not_compared(model, str(baseline), test, lead)
     overall = (

@@ -34,7 +34,7 @@ def render(analysis: Analysis, figures: Mapping[str, list[Figure]], title: str |
         findings=findings,
         totals=by_model(analysis.totals),
         against_best=by_model(analysis.comparison),
-        against_baseline=by_model(analysis.baseline_comparison),
+        against_baseline=analysis.against_baseline_tests,
         causes=[cause for cause in each[0] if any(own[cause] for own in each)],
         figures=figures,
         specs=[_spec(figure.chart) for section in figures.values() for figure in section],

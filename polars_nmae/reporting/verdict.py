@@ -8,8 +8,10 @@ from polars_nmae.metrics import MAPE
 from polars_nmae.plot.labels import counted, number, percent
 from polars_nmae.reporting.analysis import Analysis, by_model
 from polars_nmae.reporting.unscored import INFINITY, NAN
+from polars_nmae.uncertainty.verdicts import is_gross
 
 _MOST_NAMED = 3
+_BEATEN = "beaten"
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,22 @@ def joined(words: list[str]) -> str:
 
 
 def standings(analysis: Analysis) -> dict[str, str]:
-    is_alone = analysis.ranking["contender"].sum() == 1
-    contender = "best" if is_alone else "may be best"
-    return {
-        name: contender if row["contender"] else "beaten" if is_finite(row["score"]) else "no score"
-        for name, row in by_model(analysis.ranking).items()
-    }
+    is_alone, tests = analysis.ranking["contender"].sum() == 1, by_model(analysis.comparison)
+
+    def standing(name: str, row: dict[str, Any]) -> str:
+        if row["contender"]:
+            return "best" if is_alone else "may be best"
+        if not is_finite(row["score"]):
+            return "no score"
+        test = tests.get(name)
+        if test and is_finite(test["difference"]) and test["difference"] > 0:
+            if is_finite(test["p_adjusted"]) and test["p_adjusted"] < analysis.alpha:
+                return _BEATEN
+            if is_gross(test["score"], test["baseline_score"], test["n"]):
+                return "far worse"
+        return "beaten by another"
+
+    return {name: standing(name, row) for name, row in by_model(analysis.ranking).items()}
 
 
 def verdict(analysis: Analysis) -> Answer:
@@ -70,10 +82,9 @@ def _among_several(analysis: Analysis, second: str) -> tuple[str, list[str]]:
         ]
     gap, rivals = _gap(analysis, tests[second]), contenders[1:]
     if not rivals:
-        return f"{best} is best", [
-            gap,
-            f"Every other model is beaten, with {analysis.percent} confidence.",
-        ]
+        is_tested = set(standings(analysis).values()) <= {"best", _BEATEN, "no score"}
+        how = f", with {analysis.percent} confidence" if is_tested else " or far worse"
+        return f"{best} is best", [gap, f"Every other model is beaten{how}."]
     if tests[second]["difference"] == 0:
         return f"{best} and {second} tie", [gap]
     if not any(is_finite(tests[name]["p_value"]) for name in rivals):

@@ -21,12 +21,13 @@ class Verdicts(NamedTuple):
     fails: Mask
 
 
-def is_gross(ratio: Floats, rows: Floats) -> Mask:
+@np.errstate(all="ignore")
+def is_gross(ours: Floats | float, theirs: Floats | float, rows: Floats | float) -> Mask:
     """Whether a loss is too many times another for chance: double on 100 rows, ninefold on 10.
 
     A test can miss that, since a model's own blow-up widens its interval.
     """
-    return np.asarray(np.log2(ratio) > np.maximum(1, 10 / np.sqrt(rows)))
+    return np.asarray(np.log2(ours) - np.log2(theirs) > np.maximum(1, 10 / np.sqrt(rows)))
 
 
 def verdicts(
@@ -60,5 +61,5 @@ def verdicts(
     p_value = t_test(excess, np.where(is_ratio, log_error, error), degrees).p_above
     is_over = ratio > 1 + 1e-12
     is_clear = holm(np.where(has_test, p_value, np.nan)) < FALSE_ALARMS
-    fails = is_over & (is_clear | ~has_test | is_gross(ratio, rows))
+    fails = is_over & (is_clear | ~has_test | is_gross(1 + rise, 1 + margin, rows))
     return Verdicts(np.where(has_test, at_worst, np.nan), is_over, fails)

@@ -37,6 +37,7 @@ def test_it_is_the_paired_t_test_on_the_units(options):
         "pred": "p",
         "n": 240,
         "n_missing": 0,
+        "n_missing_actual": 0,
         "n_units": len(p),
         "score": close(p.mean()),
         "baseline_score": close(q.mean()),
@@ -77,7 +78,7 @@ def test_each_model_keeps_its_own_rows_and_interval_columns():
 
 def test_sums_are_the_units():
     sums = FRAME.group_by("unit").agg(pl.col("y", "p", "q").sum())
-    assert one(sum_to="unit") == alike(one(sums))
+    assert one(sum_to="unit") == alike(one(sums) | {"n_summed": 240})
 
 
 @pytest.mark.parametrize("horizon", [1, 2, 5])
@@ -165,7 +166,9 @@ def test_a_history_supplies_the_default_cluster():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "r2"}, "compare cannot use r2.*mae"),
+        ({"metric": "max_error"}, "compare cannot test max_error.*no standard error"),
+        ({"metric": "r2", "margin": 0.02}, "margin in compare cannot use r2.*mae"),
+        ({"margin": 2}, "margin must be a fraction"),
         ({"horizon": 3}, "unless time="),
         ({"time": "t", "horizon": 0}, "at least 1"),
         ({"ci": 95}, "fraction"),

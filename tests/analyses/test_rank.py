@@ -30,9 +30,10 @@ def test_it_equals_the_reference(rows, is_lazy):
         expected = reference.ranking(losses, stats.t.sf)
         for pred, *found in segment["pred", "relative", "win_rate", "contender"].rows():
             assert found == [close(value) for value in expected[pred][:2]] + [expected[pred][2]]
+        relative = segment["relative"].round(9).fill_null(math.inf)
+        first = relative.filter(segment["contender"]).min()
         merit = [
-            (not c, math.inf if r is None else round(r, 9))
-            for r, c in segment["relative", "contender"].rows()
+            (not (c and r == first), r) for r, c in zip(relative, segment["contender"], strict=True)
         ]
         assert segment["rank"].to_list() == [sorted(merit).index(m) + 1 for m in merit]
         assert merit == sorted(merit)
@@ -45,7 +46,7 @@ def test_two_models_rank_as_they_compare(metric):
     [row] = pn.rank(FRAME, "y", "p", baseline="q", **options).filter(pred="p").to_dicts()
     assert row["relative"] == close(test["score"] / test["baseline_score"])
     assert row["win_rate"] == close(test["win_rate"])
-    assert row["contender"] == (test["difference"] <= 0 or test["p_value"] >= 0.1)
+    assert row["contender"] == (test["difference"] <= 0 or test["p_value"] >= 0.05)
     assert row["score"] == close(FRAME.select(pn.actual("y").score(metric, "p", weight="w")).item())
 
 

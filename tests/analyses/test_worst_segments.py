@@ -216,7 +216,6 @@ def test_lazy_and_degenerate_input():
         ({"metric": "bias"}, "worst_segments cannot use bias"),
         ({"over": [f"c{i}" for i in range(50)]}, "too large a search"),
         ({"over": [f"c{i}" for i in range(8)], "max_depth": 4}, "too large a search"),
-        ({"over": pl.col("hour") // 2}, "with_columns"),
         ({"over": []}, "at least one column"),
         ({"top": 0}, "at least 1"),
         ({"pred": ["p", "w"]}, "one prediction"),

@@ -106,8 +106,8 @@ def test_an_equal_model_passes_and_one_bad_segment_is_named(verdict, command):
     is_bad = (pl.col("g") == 7) & ((pl.col("day") >= 30) | (command == "compare"))
     bad = segments(0).with_columns(pl.col("p") * (1 + 2 * is_bad))
     code, err = verdict(bad, *COMMANDS[command], *WORSE)
-    assert (code, err.count("FAILED")) == (1, 1)
-    assert "g=7, pred=p" in err
+    assert (code, err.count("FAILED: g=")) == (1, 1)
+    assert "FAILED: g=7, pred=p" in err
 
 
 def test_what_cannot_be_compared_does_not_pass(verdict):
@@ -116,11 +116,11 @@ def test_what_cannot_be_compared_does_not_pass(verdict):
     assert "150 of 300 rows" in verdict(thin, *COMMANDS["compare"], *WORSE)[1]
     gone = rows.filter((pl.col("g") > 0) | (pl.col("day") < 30))
     assert (
-        "g=0, pred=p (n=0): there are not two scores"
+        "g=0, pred=p (n=0): no rows in the later period"
         in verdict(gone, *COMMANDS["change"], *WORSE)[1]
     )
     one_day = rows.filter(day=0).with_columns(pl.col("p") * 9)
-    assert "too little to test" in verdict(one_day, *COMMANDS["compare"], *WORSE)[1]
+    assert "too little data for a test" in verdict(one_day, *COMMANDS["compare"], *WORSE)[1]
 
 
 def test_max_missing_is_a_gate_by_itself(verdict):

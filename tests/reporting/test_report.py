@@ -259,7 +259,7 @@ def test_a_model_that_is_absent_from_some_summaries_lacks_those_rows():
     parts = [(FRAME.filter(~IS_LAST), ["p", "x"]), (FRAME.filter(IS_LAST), ["x"])]
     summary = pn.merge(pn.summarize(rows, "y", preds, by="day") for rows, preds in parts)
     said = text_of(summary)
-    assert "60 (2.0%) for p 60 with no entry in the summary" in said
+    assert "60 (2.0%) for p 60 with no prediction" in said
     assert "The latest period p has no score" in said
 
 

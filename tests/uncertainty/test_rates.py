@@ -5,16 +5,37 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks.rates import CASES, DATA, NEED_DATA
+from benchmarks import verdict_rates
+from benchmarks.rates import CASES, needs_data
+from tests.support import needs_shared
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if "among 50" not in name])
-@pytest.mark.slow
-def test_rate(name):
-    case, runs, least, most = CASES[name]
-    if case in NEED_DATA and not DATA.is_dir():
-        pytest.skip("the outside test data in ../shared is absent")
-    runs //= 5
-    rate = case(np.random.default_rng(1), runs)
+def bounded(limits):
+    """The cases whose rate has a limit. The others are only published."""
+    return [
+        pytest.param(name, marks=[pytest.mark.slow, *[needs_shared] * needs_data(name)])
+        for name, (least, most) in limits.items()
+        if (least, most) != (0, 1)
+    ]
+
+
+def assert_between(rate, least, most, runs):
     low, high = (2 * math.sqrt(limit * (1 - limit) / runs) for limit in (least, most))
     assert least - low <= rate <= most + high
+
+
+@pytest.mark.parametrize(
+    "name", bounded({name: case[2:] for name, case in CASES.items() if "among 50" not in name})
+)
+def test_rate(name):
+    case, runs, least, most = CASES[name]
+    assert_between(case(np.random.default_rng(1), runs // 5), least, most, runs // 5)
+
+
+@pytest.mark.parametrize(
+    "name", bounded({name: case[2][1:] for name, case in verdict_rates.CASES.items()})
+)
+def test_verdict_rate(name):
+    case, runs, (verdict, least, most) = verdict_rates.CASES[name]
+    shares = verdict_rates.shares(case, np.random.default_rng(1), runs // 5)
+    assert_between(shares[verdict], least, most, runs // 5)

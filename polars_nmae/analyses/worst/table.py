@@ -123,12 +123,11 @@ def _find_worst(
     return sorted(table, key=lambda row: (row[5] is None or row[5] >= SIGNIFICANCE, -row[4]))[:top]
 
 
-@np.errstate(all="ignore")
 def _is_worse(finding: Finding, score: float, other: float) -> bool:
     """A segment that cannot be tested is listed too, and so is a gross one whatever its test says."""
     if finding.is_significant or finding.p_adjusted is None:
         return score > other
-    return bool(is_gross(np.divide(score, other), np.asarray(finding.size)))
+    return bool(is_gross(score, other, finding.size))
 
 
 def _totals(rows: pl.DataFrame, trace: Trace, **more: pl.Expr) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """`compare` against SciPy's paired test and the Diebold-Mariano definition."""
 
 import math
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_nmae as pn
-from tests.support import WEIGHABLE, close, each, sample, segment_rows
+from tests.support import ALL_METRICS, WEIGHABLE, close, each, sample, segment_rows
 
 FRAME = sample(240).with_row_index("t").with_columns(unit=pl.col("t") % 20)
 LOSS = {name: (pl.col(name) - pl.col("y")).abs().alias(name) for name in "pq"}
@@ -186,3 +187,75 @@ def test_errors(options, message):
 def test_times_in_text_are_refused():
     with pytest.raises(TypeError, match="time column 't' has dtype String"):
         one(FRAME.cast({"t": pl.String}), time="t")
+
+
+WITH_ERRORS = [m for m in ALL_METRICS if not isinstance(m, pn.LossMetric | pn.MaxError)]
+SMOOTH = [pn.R2(), pn.ExplainedVariance(), pn.Pearson(), pn.CCC(), pn.KGE(), pn.NBias(), pn.MPE()]
+
+
+@each(SMOOTH)
+@pytest.mark.parametrize(
+    "options", [{"cluster": []}, {"cluster": "t"}, {}, {"weight": "w"}], ids=str
+)
+def test_the_error_of_any_smooth_metric_is_about_the_jackknifes(metric, options):
+    frame = sample(900).with_columns(t=pl.int_range(900), q=pl.when(pl.col("x") > 6).then("q"))
+    shared, weight = frame.drop_nulls(), options.get("weight")
+    left_out = shared.select(run="t").join(shared, how="cross").filter(pl.col("run") != pl.col("t"))
+    scores = pn.evaluate(left_out, "y", ["p", "q"], {"s": metric}, by="run", weight=weight)["s"]
+    differences = (scores[::2] - scores[1::2]).to_numpy()
+    row = one(frame, metric=metric, **options)
+    assert row["difference"] == close(differences.mean(), 1e-4)
+    expected = differences.std() * math.sqrt(len(differences) - 1)
+    assert row["difference"] / row["statistic"] == pytest.approx(expected, rel=0.04)
+    assert (row["skill"], row["win_rate"]) == (None, None)
+
+
+@each([m for m in WITH_ERRORS if not m.label.endswith(("_range", "_max"))])
+@pytest.mark.parametrize("options", [{}, {"time": "t"}, {"average_over": "unit"}], ids=str)
+def test_other_metrics_have_the_scores_of_evaluate_and_a_symmetric_test(metric, options):
+    frame, options = (
+        FRAME.with_columns(q=pl.when(pl.col("t") % 9 > 0).then("q")),
+        {"by": "g", **options},
+    )
+    frame = frame.with_columns(unit=pl.col("unit") % 4)
+    table, mirrored = (
+        pn.compare(frame, "y", ours, baseline=theirs, metric=metric, subtotals="rollup", **options)
+        for ours, theirs in ("pq", "qp")
+    )
+    options.pop("time", None)
+    scores = pn.evaluate(frame.drop_nulls(), "y", "p", {"s": metric}, subtotals="rollup", **options)
+    assert table["score"].to_list() == close(scores["s"].to_list())
+    assert table["p_value"].to_list() == close(mirrored["p_value"].to_list(), 1e-5)
+    assert table["p_value"].is_between(0, 1).all(ignore_nulls=False)
+
+
+def test_coverage_is_the_paired_test_of_each_models_own_interval():
+    ends = {f"{m}-{end}-80": pl.col(m) * k for m in "pq" for end, k in (("lo", 0.8), ("hi", 1.25))}
+    frame, metric = FRAME.with_columns(**ends), pn.Coverage(level=0.8)
+    inside = [
+        frame["y"].is_between(frame[f"{m}-lo-80"], frame[f"{m}-hi-80"]).cast(float) for m in "pq"
+    ]
+    assert one(frame, metric=metric)["statistic"] == close(stats.ttest_rel(*inside).statistic)
+    summary = pn.summarize(frame, "y", ["p", "q"], metric, by="unit")
+    options = {"baseline": "q", "metric": metric, "cluster": "unit"}
+    assert_frame_equal(pn.compare(summary, **options), pn.compare(frame, "y", "p", **options))
+
+
+def test_two_shares_that_agree_in_every_row_may_still_differ():
+    row = one(FRAME.head(20), metric=pn.Within(tolerance=1000))
+    assert row["difference_high"] == close(stats.binomtest(0, 20).proportion_ci().high)
+
+
+@each([pn.RMSE(), pn.NRMSE(), pn.WAPE(), pn.RMSLE(), pn.R2()])
+@pytest.mark.parametrize("options", [{}, {"time": "t"}, {"average_over": "unit"}], ids=str)
+def test_a_subclass_has_the_tables_of_its_parent(metric, options):
+    class Mine(type(metric)):
+        pass
+
+    late = pl.col("t") >= 120
+    for analysis in (
+        partial(pn.compare, baseline="q"),
+        partial(pn.change, before=~late, after=late),
+    ):
+        tables = (analysis(FRAME, "y", "p", metric=m, by="g", **options) for m in (Mine(), metric))
+        assert_frame_equal(*tables, rel_tol=1e-9)

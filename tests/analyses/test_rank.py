@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -104,3 +105,32 @@ def test_a_loss_that_is_better_when_higher_is_refused():
 
     with pytest.raises(ValueError, match="takes a lower loss as better"):
         pn.rank(FRAME, "y", ["p", "q"], metric=Gain())
+
+
+def test_an_erratic_model_does_not_pass_a_steady_better_one():
+    steady = {"a": [1, 1.1, 0.9, 1, 1, 1.05], "b": [1.1, 1.21, 1, 1.09, 1.1, 1.16]}
+    for last, is_contender in [(90, True), (900, False)]:
+        table = pn.rank({"y": 0, **steady, "c": [2, 2, 2, 2, 2, last]}, "y", ["c", "b", "a"])
+        assert table["pred", "contender"].rows() == [("a", True), ("b", False), ("c", is_contender)]
+
+
+@given(st.integers(0, 999), st.sampled_from([{}, {"time": "t"}, {"cluster": "h"}]))
+def test_a_model_is_beaten_exactly_where_compare_finds_it_worse(seed, units):
+    rng, frame = np.random.default_rng(seed), sample(120, seed).with_row_index("t")
+    errors = {m: rng.normal(0, rng.uniform(1, 1.5), 120) for m in MODELS}
+    frame = frame.with_columns(y=0, **errors)
+    tests = pl.concat(pn.compare(frame, "y", MODELS, baseline=m, **units) for m in MODELS)
+    is_worse = (pl.col("difference") > 0) & (pl.col("p_adjusted") < 0.05)
+    beaten = tests.filter(is_worse | (pl.col("skill") < -1))["pred"]
+    assert set(pn.rank(frame, "y", MODELS, **units).filter(contender=False)["pred"]) == set(beaten)
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "t"}, {"time": "t", "weight": "w"}])
+def test_the_counts_are_those_of_evaluate(options):
+    frame = FRAME.with_columns(y=pl.when(pl.col("t") % 5 > 0).then("y"))
+    arguments, counts = (
+        (frame, "y", ["p", "q", "lo"]),
+        ["pred", "n", "n_missing", "n_missing_actual"],
+    )
+    expected = pn.evaluate(*arguments)[counts]
+    assert_frame_equal(pn.rank(*arguments, **options)[counts], expected, check_row_order=False)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import close
+from tests.support import close, sample
 
 OVER = ["shop", "kind", "price", "hour"]
 
@@ -259,3 +259,42 @@ def test_a_baseline_shows_where_a_model_got_worse(metric, units):
     for segment, *scores in table["segment", "score", "baseline_score"].rows():
         own = pn.evaluate(frame.filter(pl.sql_expr(segment)), "y", ["p", "old"], {"s": metric})
         assert scores == close(own["s"].to_list())
+
+
+def test_noise_has_no_findings():
+    assert pn.worst_segments(sample(3000), "y", "p", over=["g", "h", "x", "w"]).is_empty()
+
+
+def test_against_a_baseline_the_test_is_that_of_compare():
+    """The other rows differ from the baseline by far more, in either direction."""
+    rng, flag = np.random.default_rng(0), np.arange(4000) % 4 == 0
+    p = 50 + np.where(flag, 0.2, 0) + np.where(flag, 1, 15) * rng.normal(size=4000)
+    rows = pl.DataFrame({"flag": flag, "t": np.arange(4000) // 40, "y": 0, "p": p, "old": 50})
+    for units in ({}, {"time": "t"}):
+        found = pn.worst_segments(rows, "y", "p", baseline="old", over="flag", **units)
+        test = pn.compare(rows, "y", "p", baseline="old", by="flag", cluster=[], **units).filter(
+            "flag"
+        )
+        assert found["segment", "p_adjusted"].row(0) == (
+            '"flag" = TRUE',
+            pytest.approx(test["p_value"].item()),
+        )
+
+
+def test_a_blow_up_is_listed_though_its_test_proves_nothing():
+    rows = sample(4000).with_columns(t=pl.int_range(4000) // 40)
+    rows = rows.with_columns(p=pl.col("p") + 1e4 * ((pl.col("g") == "b") & (pl.col("t") >= 75)))
+    for baseline in (None, "q"):
+        found = pn.worst_segments(rows, "y", "p", baseline=baseline, over="g", time="t")
+        assert found["segment"].to_list() == ["\"g\" = 'b'"]
+        assert found["p_adjusted"].item() > 0.05
+
+
+def test_an_expression_is_searched_as_its_column_would_be():
+    rows, as_text = (
+        sample(2000).with_columns(p=pl.col("p") + 9 * (pl.col("h") == 2)),
+        pl.col("h").cast(pl.String),
+    )
+    found = pn.worst_segments(rows, "y", "p", over=as_text)
+    assert found["segment"].to_list() == ["\"h\" = '2'"]
+    assert found.equals(pn.worst_segments(rows.with_columns(as_text), "y", "p", over="h"))

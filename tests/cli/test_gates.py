@@ -7,8 +7,10 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
+from polars_nmae.engine.rows import RowSource
 from tests.cli.test_cli import run  # noqa: F401
 
 ROWS = pl.DataFrame({"g": "a", "day": np.arange(1000) // 100, "y": 5.0, "p": 5.5})
@@ -157,3 +159,78 @@ def test_text_is_ordered_only_where_that_is_its_true_order(run, verdict, keys, w
     assert (found, "by its letters" in err) == (code, code == 2)
     run("summarize", "in.parquet", *GATE[:2], "--by=k", "--by=p", "--output=s.parquet")
     assert run("evaluate", "s.parquet", GATE[2], f"--where={where}")[0] == code
+
+
+def test_the_written_table_is_that_of_the_library(verdict):
+    rows = segments(0).filter(pl.col("g") < 4).with_columns(pl.col("p") * (0.5 + pl.col("g") / 2))
+    code, err = verdict(rows, *COMMANDS["compare"], *WORSE, "--output=out.parquet")
+    expected = pn.gate(pn.compare(rows, "y", "p", baseline="q", by="g", time="day", margin=0.02))
+    assert_frame_equal(pl.read_parquet("out.parquet"), expected.table)
+    assert (code, sorted(err.splitlines())) == (1, sorted(repr(expected).splitlines()))
+
+
+def test_the_rows_are_scored_once(verdict, monkeypatch):
+    scans, scan = [], RowSource.scan
+    monkeypatch.setattr(RowSource, "scan", lambda *given: scans.append(1) or scan(*given))
+    for command in COMMANDS.values():
+        verdict(segments(0), *command, *WORSE, "--max-missing=0")
+    assert len(scans) == len(COMMANDS)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_strict_fails_what_is_unclear(verdict, command):
+    rows = segments(0).filter(pl.col("g") < 2).with_columns(pl.col("p") * 0.95)
+    code, err = verdict(rows, *COMMANDS[command], *WORSE)
+    assert (code, "unclear: g=" in err) == (0, True)
+    code, err = verdict(rows, *COMMANDS[command], *WORSE, "--strict")
+    assert (code, "FAILED: g=" in err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--strict"], "--strict needs --fail-if-worse"),
+        (["--fail-if-worse=2"], "--fail-if-worse must be a fraction"),
+        (["--fail-if-worse=0.02", "--metric=r2"], "--fail-if-worse cannot use r2"),
+        (["--max-missing=5"], "--max-missing must be a fraction"),
+        (["--independent-rows", "--cluster=g"], "--independent-rows contradicts --cluster"),
+        (["--independent-rows", "--time=day"], "--independent-rows contradicts --time"),
+        (["--history-time=day"], "--history-time needs --history"),
+    ],
+)
+def test_options_that_make_no_sense(verdict, options, message):
+    code, err = verdict(segments(0), *COMMANDS["compare"], *WORSE[:2], *options)
+    assert (code, message in err) == (2, True)
+
+
+def test_of_two_limits_the_stricter_holds(verdict):
+    assert verdict(ROWS, "evaluate", *GATE[:2], "--fail-above=mae=0.1", GATE[2])[0] == 1
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_historys_time_need_not_be_the_time_of_the_tests(run, suffix):  # noqa: F811
+    rows = segments(0).group_by("g", "day").first().with_columns(y=pl.col("day") % 3)
+    past, scored = rows.filter(pl.col("day") < 30), rows.filter(pl.col("day") >= 30)
+    for name, frame in {"past": past, "in": scored, "leaky": rows}.items():
+        getattr(frame, f"write_{suffix}")(f"{name}.{suffix}")
+    score = ["compare", f"in.{suffix}", "--baseline=q", *WORSE[:2], "--metric=mase", "--series=g"]
+    score += ["--history-time=day", "--output=out.parquet"]
+    assert run(*score, f"--history=past.{suffix}")[0] == 0
+    history = pn.History(past, "y", series="g", time="day", season=1)
+    expected = pn.compare(scored, "y", "p", baseline="q", metric="mase", history=history)
+    assert_frame_equal(pl.read_parquet("out.parquet"), expected)
+    assert run(*score, f"--history=leaky.{suffix}")[0] == 2
+
+
+@pytest.mark.parametrize("source", ["in.csv", "folder"])
+def test_dates_that_a_file_keeps_as_text_are_noticed(run, source):  # noqa: F811
+    rows = segments(0).with_columns(pl.col("day").cast(pl.Date))
+    rows.write_parquet("in.parquet")
+    rows.write_csv("in.csv")
+    rows.lazy().sink_parquet(pl.PartitionBy("folder", key="day", include_key=False), mkdir=True)
+    for command in (
+        ["evaluate", "--ci=0.95"],
+        COMMANDS["compare"],
+        [*COMMANDS["compare"], "--time=day"],
+    ):
+        assert run(*command, source, *WORSE[:2]) == run(*command, "in.parquet", *WORSE[:2])

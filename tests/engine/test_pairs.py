@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from benchmarks.rates import persistent
+from benchmarks.simulations import persistent
 from tests.support import close, counting_scan, each, sample
 
 UNITS = [{}, {"cluster": []}, {"time": "t"}, {"cluster": "h", "time": "t"}, {"average_over": "h"}]

@@ -209,3 +209,18 @@ def test_flu_hub(key):
         ranking = pn.rank(rows, "observation", models, metric=metric, baseline="FS-base", by=keys)
         relative = ranking.sort(*keys, "pred")["relative"].to_list()
         assert relative == close(published[f"{label}_scaled_relative_skill"].to_list())
+
+
+@needs_shared
+def test_m4_series_are_the_units_though_their_history_has_a_time():
+    train, test = (DATA / f"m4_hourly_{name}.parquet" for name in ("train", "test"))
+    options = {
+        "metric": "mase",
+        "history": pn.History(train, "y", series="series", time="t", season=24),
+    }
+    found = pn.compare(test, "y", "sub_024", baseline="Naive2", **options)
+    assert (found["p_value"].item() < 0.001, found["n_units"].item()) == (True, 414)
+    ranking = pn.rank(test, "y", ["Naive", "sNaive", "Naive2", "sub_024"], **options)
+    assert ranking.filter("contender")["pred"].to_list() == ["sub_024", "sNaive"]
+    low, high = pn.evaluate(test, "y", "sNaive", "mae", ci=0.95)["mae_low", "mae_high"].row(0)
+    assert 150 < low < 233 < 597 < high < 750

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy import stats
 
 import polars_nmae as pn
 from tests.reporting.data import FRAME
@@ -369,3 +370,19 @@ def test_the_bundle_is_built_once_and_then_needs_no_virtual_memory(tmp_path):
 def test_a_key_may_be_named_like_a_column_of_change():
     rows = {"rate_effect": ["a", "b"] * 20, "t": list(range(40)), "y": 0, "p": [1, 2, 3, 5] * 10}
     assert pn.report(rows, "y", "p", by="rate_effect", time="t").change.height == 1
+
+
+def test_a_standing_agrees_with_the_p_value_beside_it():
+    for p_value, standing in [(0.088, "may be best"), (0.04, "beaten")]:
+        noise = stats.zscore(np.random.default_rng(0).normal(size=100), ddof=1)
+        rows = {"y": 0, "new": 10.0, "old": 10 + noise + stats.t.isf(p_value / 2, 99) / 10}
+        said = text_of(rows, "y", "new", "mae", baseline="old", cluster=[])
+        assert re.search(rf"{standing} mae \+[\d.]+, p = {p_value:.3f}", said)
+        assert set(re.findall(r"p = ([\d.]+\d)", said)) == {f"{p_value:.3f}"}
+
+
+def test_a_gross_loss_is_not_said_to_be_beaten_with_confidence():
+    rows = {"y": 0, "a": [1, 2] * 50, "b": [2, 1] * 49 + [2, 9000]}
+    said = text_of(rows, "y", ["a", "b"], "mae")
+    assert "Every other model is beaten or far worse." in said
+    assert "far worse mae +" in said

@@ -142,3 +142,36 @@ def test_a_key_whose_name_looks_like_a_pattern(key):
     assert (
         summary.evaluate().to_dict(as_series=False).items() >= {key: [1, 2], "mae": [1, 2]}.items()
     )
+
+
+@pytest.mark.parametrize("kept", [pl.lit(True), pl.col("day") < 4, pl.col("pred") == "p"], ids=str)
+def test_a_model_that_a_batch_lacks_has_missing_predictions_there(kept):
+    rows = sample(200).with_columns(
+        day=pl.int_range(200) // 20, y=pl.when(pl.col("x") > 7).then("y")
+    )
+    rows, metrics = (
+        rows.with_columns(p=pl.when(pl.col("day") >= 4).then("p")),
+        ["mae", "r2", "max_error"],
+    )
+    summary = pn.merge(
+        pn.summarize(batch, "y", ["q", "p"] if day >= 4 else "q", metrics, by=["day", "g"])
+        for (day,), batch in rows.group_by("day")
+    ).filter(kept)
+    rows = rows.with_columns(pred=pl.lit("p")).filter(kept)
+    options = {"by": ["day", "g"], "subtotals": "cube"}
+    assert_frame_equal(
+        pn.evaluate(summary, pred="p", **options), pn.evaluate(rows, "y", "p", metrics, **options)
+    )
+
+
+def test_a_later_batch_can_fill_what_a_model_lacked(tmp_path):
+    days = [pl.DataFrame({"day": day, "y": [0, 0], "p": 1, "q": 2}) for day in (1, 2)]
+    parts = [
+        pn.summarize(days[0], "y", "q", by="day"),
+        pn.summarize(days[1], "y", ["p", "q"], by="day"),
+    ]
+    only_p, backfill = pn.merge(parts).filter(pred="p"), pn.summarize(days[0], "y", "p", by="day")
+    only_p.write_parquet(tmp_path / "p.parquet")
+    assert pn.evaluate(only_p)["n", "n_missing"].row(0) == (2, 2)
+    for earlier in (only_p, pn.read_summary(tmp_path / "p.parquet")):
+        assert pn.evaluate(pn.merge([earlier, backfill]))["n", "n_missing"].row(0) == (4, 0)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft, linalg, signal, stats
 
-from benchmarks.rates import persistent
+from benchmarks.simulations import persistent
 from polars_nmae.uncertainty import delta, variances
 from polars_nmae.uncertainty.intervals import hall, within_bounds
 from polars_nmae.uncertainty.layout import Layout, Partition

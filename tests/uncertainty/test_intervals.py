@@ -172,3 +172,9 @@ def test_lazy_equals_eager():
         pn.evaluate(FRAME.lazy(), "y", "p", **options).collect(),
         pn.evaluate(FRAME, "y", "p", **options),
     )
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_chance_skewness_of_five_rows_hardly_moves_an_interval(side):
+    errors = 8.68 + side * (np.array([8.65, 8.87, 8.92, 8.24, 8.72]) - 8.68)
+    assert interval({"y": 0, "p": errors}, "mae") == pytest.approx((8.35, 9.01), abs=0.03)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_nmae as pn
-from benchmarks.rates import persistent
+from benchmarks.simulations import persistent
 from polars_nmae.engine import units
 from polars_nmae.uncertainty import variances
 from tests.support import MERGEABLE, close, each, sample
@@ -242,3 +242,62 @@ def test_a_change_of_a_median_is_tested_by_blocks_where_those_differ():
         for rows in (runs, shuffled)
     ]
     assert units == [60, 3000]
+
+
+def test_crossed_clusters_follow_their_definition():
+    def sandwich(*keys):
+        z, rows = influences(*keys), PANEL.group_by(keys).len()["len"].cast(float)
+        kish = rows.sum() ** 2 / (rows**2).sum()
+        return z @ z * kish / (kish - 1), kish - 1
+
+    each, degrees = np.array([sandwich(key) for key in ("id", "h", "g")]).T
+    variance = max(each.sum() - 2 * sandwich("id", "h", "g")[0], *each)
+    critical = stats.t.ppf(0.975, each.sum() ** 2 / (each**2 / degrees).sum())
+    assert half_width(cluster=["id", "h", "g"]) == close(critical * math.sqrt(variance), 1e-3)
+
+
+def test_a_few_months_of_a_growing_gain_have_an_interval_of_their_size():
+    ids, month = np.indices((300, 7)).reshape(2, -1)
+    old = np.random.default_rng(0).uniform(10, 20, len(ids))
+    rows = {"id": ids, "month": month, "y": 100, "old": 100 + old, "p": 100 + old - 0.2 * month}
+    found = pn.compare(rows, "y", "p", baseline="old", metric="wape", cluster="id", time="month")
+    assert found["difference"].item() == close(-0.006)
+    assert -0.02 < found["difference_low"].item() < found["difference_high"].item() < 0.01
+
+
+def test_an_integer_time_counts_for_one_series_but_not_for_many():
+    found = table(history=HISTORY, by="id", subtotals="rollup").drop("grouping")
+    assert_frame_equal(found[0].drop("id"), table(cluster="id"))
+    assert_frame_equal(found[1:], table(by="id", time="t"))
+    assert_frame_equal(table(PANEL.filter(id=3), history=HISTORY), found[4].drop("id"))
+
+
+def test_a_series_that_is_a_segments_only_cluster_may_be_too_persistent():
+    wandering = pl.DataFrame({"t": range(48), "id": 1, "y": 0, "p": np.linspace(-1, 1, 48)})
+    assert half_width(wandering, metric="mae", cluster="id", time="t") is None
+
+
+def test_intervals_notice_runs_of_rows_too():
+    runs = pl.DataFrame({"y": 0, "p": np.random.default_rng(0).normal(size=30).repeat(50)})
+    by_run = table(runs.with_columns(run=pl.int_range(1500) // 50), "mae", cluster="run")
+    assert_frame_equal(table(runs.lazy(), "mae").collect(), by_run)
+
+
+def test_a_date_column_of_one_value_leaves_the_rows_as_units():
+    one_day = PANEL.with_columns(date=dt.date(2024, 1, 1))
+    assert_frame_equal(table(one_day), table(PANEL.drop("date")))
+    stream = one_day.to_arrow().to_reader()
+    assert_frame_equal(table(stream), table(PANEL.drop("date")))
+    late_second = pl.concat([one_day] * 3 + [PANEL])
+    with pytest.raises(ValueError, match="dates in 'date'"):
+        table(late_second)
+
+
+def test_dates_in_folder_names_are_dates_but_stay_text(tmp_path):
+    PANEL.lazy().sink_parquet(pl.PartitionBy(tmp_path, key="date", include_key=False), mkdir=True)
+    with pytest.raises(ValueError, match="dates in 'date'"):
+        table(tmp_path)
+    assert_frame_equal(table(tmp_path, time="date"), table(time="date"))
+    assert table(tmp_path, by="date")["date"][0] == "2024-01-01"
+    summary = pn.summarize(tmp_path, "y", "p", {"s": "bias"}, by="date")
+    assert_frame_equal(summary.evaluate(by=[], ci=0.95, time="date"), table(time="date"))

@@ -93,7 +93,11 @@ class Search:
             mask = self._mask(candidate)
             rows = np.flatnonzero(mask)
             p_value, units = self._residual.test(rows)
-            repeats = any(f.overlaps(candidate, rows) for f in found if f.is_significant or f.p_adjusted is None)
+            repeats = any(
+                f.overlaps(candidate, rows)
+                for f in found
+                if f.is_significant or f.p_adjusted is None
+            )
             # A finding must be significant both with and without the earlier findings' excess.
             if found and p_value * searched < 1:
                 p_value = float(np.maximum(p_value, self._original.test(rows)[0]))

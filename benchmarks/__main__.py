@@ -36,6 +36,7 @@ SUITES = {
         inference.rank_over_time,
         inference.change,
         inference.overhead,
+        inference.verdicts,
         inference.worst,
         pipelines.summaries,
         pipelines.dask,

@@ -171,6 +171,29 @@ def overhead(rows: int) -> Iterator[Race]:
         yield Race(name, partial(job, *data, by="region", time="week"), plain)
 
 
+def verdicts(rows: int) -> Iterator[Race]:
+    """A margin of 2%, by region and category, against the same call without one."""
+    data, is_late = (forecasts(rows), "y", models(4)), pl.col("week") >= 14
+    jobs = {
+        "compare over rows": partial(pn.compare, baseline="m0"),
+        "compare over time": partial(pn.compare, baseline="m0", time="week"),
+        "change": partial(pn.change, before=~is_late, after=is_late, time="week"),
+    }
+    keys = REPORT_KEYS[:2]
+    for name, job in jobs.items():
+        plain = partial(job, *data, by=keys)
+        peers = {
+            "no margin": plain,
+            "no margin, with the total": partial(plain, subtotals=[[], keys]),
+        }
+        yield Race(
+            name,
+            partial(plain, margin=0.02),
+            peers,
+            lambda table: scores(table.drop_nulls(keys).select("difference")),
+        )
+
+
 def change(rows: int) -> Iterator[Race]:
     """Two periods by region and category. The peers stop at each period's mean and spread."""
     frame, keys, is_late = forecasts(rows), REPORT_KEYS[:2], pl.col("week") >= 14

@@ -28,6 +28,8 @@ def comparison_table(bound: Bound) -> Frame:
     metric = bound.metric
     if bound.margin is not None:
         bound.loss_metric("a margin in compare")
+        if len(bound.preds) == 1:
+            raise ValueError(f"there is no prediction to judge but the baseline {bound.baseline!r}")
     if not (isinstance(metric, LossMetric) or bound.source.trace(metric).is_smooth):
         raise ValueError(
             f"compare cannot test {metric.label}, which rests on one extreme value and so has no "

@@ -11,7 +11,7 @@ from polars_nmae.engine.bound import Bound, Frame, count_outputs, outputs
 from polars_nmae.engine.cells import Column, to_table
 from polars_nmae.engine.estimates import n_units
 from polars_nmae.engine.pairs import PairTests, pair_tests
-from polars_nmae.uncertainty.layout import Floats, Indices, Mask
+from polars_nmae.uncertainty.layout import MIN_UNITS, Floats, Indices
 from polars_nmae.uncertainty.significance import holm_by_row
 from polars_nmae.uncertainty.verdicts import is_gross
 
@@ -46,7 +46,7 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     own, is_finite = first == second, test.has_scores & np.isfinite(test.ours + test.theirs)
     has_score, have_met = is_finite[own], is_finite & ~own[:, None]
 
-    def by_rival(ours: Floats | Mask, theirs: Floats | Mask, otherwise: float) -> Floats:
+    def by_rival(ours: Floats, theirs: Floats, otherwise: float) -> Floats:
         """From a value as each side of a pair sees it, and one for pairs that have not met."""
         values = np.empty((models, models, ours.shape[1]))
         values[first, second] = np.where(have_met, ours, otherwise)
@@ -65,10 +65,11 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     p_value = np.where(test.has_test, test.p_value, np.nan)
     p_adjusted = holm_by_row(by_rival(p_value, p_value, np.nan).T).T
     is_clear = (p_adjusted < 1 - confidence) & (by_rival(test.difference, -test.difference, 0) > 0)
-    is_far = by_rival(
-        is_gross(test.ours, test.theirs, test.rows), is_gross(test.theirs, test.ours, test.rows), 0
-    )
-    contender = has_score & ~np.logical_or(is_clear, is_far).any(axis=1)
+    shared, ours = by_rival(test.rows, test.rows, 0), by_rival(test.ours, test.theirs, 1)
+    is_far = is_gross(ours, ours.swapaxes(0, 1), shared)
+    # One or two shared rows do not speak for a model that has more.
+    is_far &= shared >= np.minimum(MIN_UNITS, test.rows[own])[:, None]
+    contender = has_score & ~(is_clear | is_far).any(axis=1)
     # Rounded, so that equal models tie. Beside a perfect model, all others are relatively ∞.
     merit = log_relative.round(12)
     is_first = contender & (merit == np.where(contender, merit, np.inf).min(axis=0))

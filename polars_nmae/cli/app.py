@@ -32,6 +32,7 @@ _FLAGS = {
     "^(above|below)=": r"--fail-\1",
     r"\b(ci|metric)s?=\)$": r"--\1)",
     "^(a )?margin( in compare)?": "--fail-if-worse",
+    r"margin= to \w+, such as margin=": "--fail-if-worse ",
     "^(max|min)_(missing|rows)": r"--\1-\2",
 }
 
@@ -50,9 +51,6 @@ IfWorse = Annotated[
     Parameter(
         help="Exit with 1 if the total or a segment is worse by more than this share, such as 0.02."
     ),
-]
-Strict = Annotated[
-    bool, Parameter(help="With --fail-if-worse, also exit with 1 where the data cannot tell.")
 ]
 _SCORING, _SOURCES, _GROUPING, _TABLE, _CSV = (
     Scoring(),
@@ -96,7 +94,6 @@ def compare(
     *,
     baseline: Baseline,
     fail_if_worse: IfWorse = None,
-    strict: Strict = False,
     scoring: Scoring = _SCORING,
     sources: Sources = _SOURCES,
     grouping: Grouping = _GROUPING,
@@ -110,7 +107,7 @@ def compare(
         files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
     ) as job:
         job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
-        return _finish(comparison_table(job.bound([job.metric])), scoring.by, table, strict)
+        return _finish(comparison_table(job.bound([job.metric])), scoring.by, table)
 
 
 @app.command
@@ -143,7 +140,6 @@ def change(
     before: str,
     after: str,
     fail_if_worse: IfWorse = None,
-    strict: Strict = False,
     scoring: Scoring = _SCORING,
     sources: Sources = _SOURCES,
     grouping: Grouping = _GROUPING,
@@ -167,7 +163,7 @@ def change(
         job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
         periods = condition(before), condition(after)
         changes = change_between(job.data, job.actual, job.preds, job.metric, job.options, *periods)
-        return _finish(changes, [], table, strict)
+        return _finish(changes, [], table)
 
 
 @app.command
@@ -225,14 +221,14 @@ def report(
     return 0
 
 
-def _finish(result: Frame, order: Sequence[str], table: Table, strict: bool = False) -> int:
+def _finish(result: Frame, order: Sequence[str], table: Table) -> int:
     """Compute, judge and write the table. A failed gate is exit 1 whatever happens to the output."""
     chosen, lines = output.choose_format(table.format, table.path), list[str]()
     # A trial on no rows checks the gate's options before any are read.
-    _gate(pl.DataFrame(schema=result.collect_schema()), table, strict)
+    _gate(pl.DataFrame(schema=result.collect_schema()), table)
     scores = result if isinstance(result, pl.DataFrame) else collect(result)
     scores = output.in_natural_order(scores, order)
-    if (found := _gate(scores, table, strict)) is not None:
+    if (found := _gate(scores, table)) is not None:
         scores = found.table
         lines += [*found._lines(scores.height + 1), *[found._headline] * bool(found.unclear.height)]
     passed = found is None or found.passed
@@ -246,11 +242,12 @@ def _finish(result: Frame, order: Sequence[str], table: Table, strict: bool = Fa
     return 0 if passed else GATE_FAILED
 
 
-def _gate(scores: pl.DataFrame, table: Table, strict: bool) -> GateResult | None:
+def _gate(scores: pl.DataFrame, table: Table) -> GateResult | None:
     has_verdict = "at_worst" in scores.columns and "verdict" in scores.columns
-    if strict and not has_verdict:
-        raise ValueError("--strict needs --fail-if-worse, which gives the verdicts")
     if not (has_verdict or table.fail_above or table.fail_below or table.max_missing is not None):
+        if table.strict or table.min_rows:
+            flag = "--strict" if table.strict else "--min-rows"
+            raise ValueError(f"{flag} needs a gate, such as --fail-if-worse or --fail-above")
         return None
     return pn.gate(
         scores,
@@ -258,7 +255,7 @@ def _gate(scores: pl.DataFrame, table: Table, strict: bool) -> GateResult | None
         below=table.limits("below"),
         max_missing=table.max_missing,
         min_rows=table.min_rows,
-        strict=strict,
+        strict=table.strict,
     )
 
 

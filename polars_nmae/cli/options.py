@@ -98,6 +98,8 @@ class Table:
     """Exempt from the gates the segments that have fewer rows with an actual than this."""
     max_missing: float | None = None
     """Exit with 1 if over this share of a segment's actuals went unscored; 0.05 under any gate."""
+    strict: bool = False
+    """Under a gate, also exit with 1 where the data cannot tell."""
 
     def limits(self, side: Literal["above", "below"]) -> dict[str, float]:
         """Of two limits on one column, the stricter holds."""

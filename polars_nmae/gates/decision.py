@@ -13,7 +13,7 @@ from polars_nmae.core.errors import is_number, require, require_choice, require_
 from polars_nmae.gates.rules import Limit, Roles, Row, Rules
 from polars_nmae.inputs import collect
 
-MAX_MISSING = 0.05
+_MAX_MISSING = 0.05
 _MOST_LISTED = 50
 _NONE_JUDGED = "no segment could be judged"
 
@@ -33,7 +33,8 @@ class GateResult:
     """
 
     def __init__(self, table: pl.DataFrame, rules: Rules, *, strict: bool) -> None:
-        outcomes = [rules.outcome(row) for row in table.iter_rows(named=True)]
+        values = table[list(rules.roles.values)]
+        outcomes = [rules.outcome(row) for row in values.iter_rows(named=True)]
         state, reason = (_unused(name, table) for name in ("gate", "reason"))
         states = pl.Series(state, [outcome.state for outcome in outcomes], pl.String)
         reasons = pl.Series(reason, [outcome.reason for outcome in outcomes], pl.String)
@@ -105,9 +106,9 @@ class GateResult:
 
     def _segment(self, row: Row) -> str:
         keys, level = [*self._roles.keys], None
-        if keys[-1:] == ["grouping"]:  # a subtotal's null keys stand for all their values
-            level = row[keys.pop()]
-            keys = [key for key in keys if row[key] is not None or key in f"{level}".split(", ")]
+        if keys[-1:] == ["grouping"] and {*f"{row['grouping']}".split(", ")} <= {"total", *keys}:
+            level = row[keys.pop()]  # a subtotal, whose other keys are null
+            keys = [key for key in keys if key in level.split(", ") and level != "total"]
         named = [f"{key}={'null' if row[key] is None else row[key]}" for key in keys]
         words = ", ".join([*(named or filter(None, [level])), f"pred={row['pred']}"])
         return f"{words} (n={row[f'n{self._roles.period}']})"
@@ -138,7 +139,7 @@ def gate(
     min_rows
         Segments with fewer rows that have an actual are exempt, as are those with none.
     strict
-        Whether an "unclear" verdict fails too.
+        Whether an unclear row fails too.
 
     Returns
     -------
@@ -155,12 +156,13 @@ def gate(
         raise TypeError(f"gate takes the table of an analysis, not {type(table).__name__}")
     roles = Roles.of(table.collect_schema())
     limits = [*_limits("above", above, roles), *_limits("below", below, roles)]
-    if roles.reference and "verdict" not in roles.values and not limits and max_missing is None:
+    is_only_for_gaps = max_missing is not None and not strict
+    if roles.reference and not ("verdict" in roles.values or limits or is_only_for_gaps):
         raise ValueError(
             "this table has no verdict, so a worse model would pass; pass margin= to "
             f"{'change' if roles.period else 'compare'}, such as margin=0.02"
         )
-    max_missing = MAX_MISSING if max_missing is None else max_missing
+    max_missing = _MAX_MISSING if max_missing is None else max_missing
     require_fraction("max_missing", max_missing, closed=True)
     require(is_number(min_rows) and min_rows >= 0, "min_rows", min_rows, "0 or more")
     require_choice("strict", strict, (False, True))
@@ -177,6 +179,8 @@ def _limits(side: str, limits: Mapping[str, float] | None, roles: Roles) -> Iter
         if column not in numbers:
             is_end = f"{column}".endswith(("_low", "_high"))
             advice = "bounds need ci=" if is_end else "add metrics with metrics="
+            if roles.reference or "contender" in roles.values:
+                advice = f"this table has its metric in {roles.scores[0]!r}"
             raise ValueError(f"{side}=: {unknown('column', f'{column}', numbers)} ({advice})")
         is_limit = isinstance(value, Real) and not math.isnan(value)
         require(is_limit, f"the limit of {column}", value, "a number")

@@ -18,6 +18,9 @@ class Limit(NamedTuple):
     column: str
     value: float
 
+    def is_broken_by(self, value: float) -> bool:
+        return value > self.value if self.side == "above" else value < self.value
+
 
 class Outcome(NamedTuple):
     state: Literal["pass", "fail", "unclear", "exempt"]
@@ -86,6 +89,7 @@ class Rules:
     min_rows: int
 
     def outcome(self, row: Row) -> Outcome:
+        """`row` has only the columns after `pred`, as a key may be named like one of them."""
         roles, least = self.roles, max(self.min_rows, 1)
         earlier = roles.actuals(row, "_before") if roles.period else None
         if earlier is not None and earlier >= least and not row["n_after"] + row["n_missing_after"]:
@@ -96,15 +100,17 @@ class Rules:
         if earlier is not None and earlier >= least:
             gaps += (f"in the earlier period, {gap}" for gap in self._gap(row, "_before"))
         faults = [*self._broken_limits(row), *self._bad_scores(row, has_reference=earlier != 0)]
-        if row.get("verdict") == "fail" and not faults:
-            faults.append(self._beyond_margin(row))
+        doubts: list[str] = []
+        for words, is_gross in () if faults else self._spared_by_an_interval(row):
+            (faults if is_gross else doubts).append(words)
+        if (verdict := row.get("verdict", "pass")) not in ("pass", "unclear") and not faults:
+            faults.append(self._beyond_margin(row) if verdict == "fail" else "it has no verdict")
         if gaps or faults:
             return Outcome("fail", "; ".join(dict.fromkeys([*gaps, *faults])))
-        if "verdict" not in row or row["verdict"] == "pass":
-            return Outcome("pass")
-        if earlier == 0:
+        if verdict == "unclear" and earlier == 0:
             return Outcome("unclear", "no actuals in the earlier period", False)
-        return Outcome("unclear", self._doubt(row))
+        doubts += [self._doubt(row)] if verdict == "unclear" else []
+        return Outcome("unclear", "; ".join(doubts)) if doubts else Outcome("pass")
 
     @cached_property
     def _scores(self) -> list[str]:
@@ -122,16 +128,35 @@ class Rules:
             yield f"{unscored:,} of {actuals:,} rows with an actual went unscored{whose}"
 
     def _broken_limits(self, row: Row) -> Iterator[str]:
-        for side, column, limit in self.limits:
-            if (value := row[column]) is None or math.isnan(value):
-                yield f"{column} is {_spelled(value)}"
-            elif value > limit if side == "above" else value < limit:
-                yield f"{column} {value:.6g} is {side} {limit:g}"
+        for limit in self.limits:
+            if (value := row[limit.column]) is None or math.isnan(value):
+                yield f"{limit.column} is {_spelled(value)}"
+            elif limit.is_broken_by(value):
+                yield f"{limit.column} {value:.6g} is {limit.side} {limit.value:g}"
+
+    def _spared_by_an_interval(self, row: Row) -> Iterator[tuple[str, bool]]:
+        """Scores beyond a limit that the nearer end of their interval keeps, and if they are gross.
+
+        A blow-up widens its own interval, so that end alone would let it pass.
+        """
+        for limit in self.limits:
+            name = limit.column.removesuffix("_low" if limit.side == "above" else "_high")
+            if (value := row.get(name)) is None or not limit.is_broken_by(value):
+                continue
+            from polars_nmae.uncertainty.verdicts import is_gross  # loads NumPy
+
+            old = row[self.roles.reference] if self.roles.reference and name == "difference" else 0
+            score, most = old + value, old + limit.value
+            # A loss is best at 0, and a score of which higher is better is best at 1.
+            sizes = (score, most) if limit.side == "above" else (1 - score, 1 - most)
+            is_far = bool(is_gross(*sizes, row[f"n{self.roles.period}"]))
+            beyond = f"{'far ' * is_far}{limit.side} {limit.value:g}"
+            yield f"{name} {value:.6g} is {beyond}, though {limit.column} is not", is_far
 
     def _bad_scores(self, row: Row, *, has_reference: bool) -> Iterator[str]:
-        """A NaN prediction counts as scored, so only the score shows it."""
+        """A NaN or infinite prediction counts as scored, so only the score shows it."""
         if "verdict" not in row:
-            names = (s for s in self._scores if row[s] is not None and math.isnan(row[s]))
+            names = (s for s in self._scores if row[s] is not None and not math.isfinite(row[s]))
         else:
             compared = [*self._scores, *[str(self.roles.reference)] * has_reference]
             names = (s for s in compared if row[s] is None or not math.isfinite(row[s]))

@@ -134,3 +134,9 @@ def test_the_counts_are_those_of_evaluate(options):
     )
     expected = pn.evaluate(*arguments)[counts]
     assert_frame_equal(pn.rank(*arguments, **options)[counts], expected, check_row_order=False)
+
+
+def test_one_lucky_row_does_not_rule_another_model_out():
+    rows = {"y": 0, "lucky": [1e-9] + [None] * 99, "old": [1.0, 2.0] * 50}
+    assert pn.rank(rows, "y", ["lucky", "old"])["contender"].all()
+    assert pn.rank(pl.DataFrame(rows).head(1), "y", ["lucky", "old"])["contender"].sum() == 1

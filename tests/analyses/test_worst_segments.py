@@ -298,3 +298,13 @@ def test_an_expression_is_searched_as_its_column_would_be():
     found = pn.worst_segments(rows, "y", "p", over=as_text)
     assert found["segment"].to_list() == ["\"h\" = '2'"]
     assert found.equals(pn.worst_segments(rows.with_columns(as_text), "y", "p", over="h"))
+
+
+def test_one_blow_up_is_listed_once():
+    rows = sample(9000).with_columns(t=pl.int_range(9000) // 30)
+    rows = rows.with_columns(p=pl.col("p") + 1e4 * (pl.col("t") == 150))
+    for baseline in (None, "q"):
+        [segment] = pn.worst_segments(rows, "y", "p", baseline=baseline, over="t", time="t")[
+            "segment"
+        ]
+        assert 150 in rows.filter(pl.sql_expr(segment))["t"]

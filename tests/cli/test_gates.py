@@ -189,7 +189,9 @@ def test_strict_fails_what_is_unclear(verdict, command):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--strict"], "--strict needs --fail-if-worse"),
+        (["--strict"], "--strict needs a gate"),
+        (["--min-rows=5"], "--min-rows needs a gate"),
+        (["--strict", "--max-missing=0"], "pass --fail-if-worse 0.02"),
         (["--fail-if-worse=2"], "--fail-if-worse must be a fraction"),
         (["--fail-if-worse=0.02", "--metric=r2"], "--fail-if-worse cannot use r2"),
         (["--max-missing=5"], "--max-missing must be a fraction"),

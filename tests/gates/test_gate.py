@@ -91,10 +91,11 @@ def test_a_gate_that_judged_nothing_fails(rows):
         assert reasons(pn.gate(table)) == ["no segment could be judged"]
 
 
-def test_a_nan_prediction_fails_without_a_limit():
-    rows = ROWS.with_columns(new=pl.when(t=0, g=0).then(math.nan).otherwise("old"))
-    assert reasons(pn.gate(pn.evaluate(rows, "y", "new", "mae"))) == ["mae is NaN"]
-    assert reasons(pn.gate(pn.rank(rows, "y", ["new", "old"]))) == ["score is NaN"]
+@pytest.mark.parametrize("spoiler", ["NaN", "inf"])
+def test_a_prediction_that_is_not_finite_fails_without_a_limit(spoiler):
+    rows = ROWS.with_columns(new=pl.when(t=0, g=0).then(float(spoiler)).otherwise("old"))
+    assert reasons(pn.gate(pn.evaluate(rows, "y", "new", "mae"))) == [f"mae is {spoiler}"]
+    assert reasons(pn.gate(pn.rank(rows, "y", ["new", "old"]))) == [f"score is {spoiler}"]
 
 
 @pytest.mark.parametrize("spoiler", [math.nan, math.inf])
@@ -160,6 +161,8 @@ def test_a_long_message_is_cut_and_says_so():
     ("table", "options", "message"),
     [
         (compared(MIXED, margin=None), {}, "no verdict.*margin= to compare"),
+        (compared(MIXED, margin=None), {"max_missing": 0, "strict": True}, "no verdict"),
+        (compared(MIXED), {"above": {"mae": 1}}, "has its metric in 'score'"),
         (compared(MIXED).drop("n_missing"), {}, "this one has no 'n_missing'"),
         (pn.worst_segments(ROWS, "y", "old", over="g"), {}, "evaluate, compare, rank or change"),
         (compared(MIXED), {"above": {"scroe": 1}}, "did you mean 'score'"),
@@ -176,3 +179,36 @@ def test_a_long_message_is_cut_and_says_so():
 def test_errors(table, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pn.gate(table, **options)
+
+
+@pytest.mark.parametrize(("blow_up", "outcome"), [(0, "pass"), (2, "unclear"), (1e6, "fail")])
+def test_a_limit_on_an_intervals_end_does_not_pass_a_blow_up(blow_up, outcome):
+    rows = ROWS.with_columns(y=pl.col("old") * 3).with_columns(
+        pl.col("old").reverse() + pl.col("y")
+    )
+    rows = rows.with_columns(new=pl.col("old") + blow_up * (T >= 45))
+    scores = pn.evaluate(rows, "y", "new", ["mae", "r2"], ci=0.95, time="t")
+    tests = pn.compare(rows, "y", "new", baseline="old", time="t")
+    results = [
+        pn.gate(scores, above={"mae_low": 0.85}),
+        pn.gate(scores, below={"r2_high": 0.87}),
+        pn.gate(tests, above={"difference_low": 0}),
+    ]
+    assert [result.table["gate"].item() for result in results] == [outcome] * 3
+
+
+def test_a_row_without_a_verdict_fails():
+    table = compared(MIXED.filter(g=0)).with_columns(verdict=None)
+    assert set(reasons(pn.gate(table))) == {"it has no verdict"}
+
+
+@pytest.mark.parametrize("key", ["verdict", "n_summed", "grouping", "at_worst"])
+def test_a_key_may_be_named_like_a_column_of_another_table(key):
+    result = pn.gate(pn.evaluate({key: "a", "y": [0], "p": 9}, "y", "p", by=key), above={"mae": 1})
+    assert f"FAILED: {key}=a, pred=p (n=1): mae 9 is above 1" in repr(result)
+
+
+def test_a_baseline_is_not_judged_against_itself():
+    without_the_new_model = pn.summarize(ROWS, "y", "old", by="t")
+    with pytest.raises(ValueError, match="no prediction to judge but the baseline 'old'"):
+        pn.compare(without_the_new_model, baseline="old", time="t", margin=0.02)

@@ -1,7 +1,7 @@
 """The table of `worst_segments`: its limits, each row's excess loss, and the findings' scores."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -97,37 +97,35 @@ def _find_worst(
     findings = Search(columns, sample, depth=depth, min_rows=min_rows, top=top).findings()
 
     table = []
-    for finding, (score, other, share) in zip(
-        findings, _scores(bound.on(rows.lazy()), findings), strict=True
-    ):
-        if score is not None and other is not None and _is_worse(finding, score, other):
-            conditions = finding.candidate.conditions.values()
-            sql, words = (
-                " AND ".join(c.sql for c in conditions),
-                " and ".join(c.words for c in conditions),
-            )
-            # The share of all loss that would go if the segment had the other score.
-            avoidable = share * (1 - (other / score) ** (2 if metric.root else 1))
-            table.append(
-                (
-                    sql,
-                    finding.size,
-                    score,
-                    other,
-                    avoidable,
-                    finding.p_adjusted,
-                    round(finding.units, 1),
-                    words,
-                )
-            )
+    for finding, score, other, share in _listed(findings, _scores(bound.on(rows.lazy()), findings)):
+        conditions = finding.candidate.conditions.values()
+        sql, words = (
+            " AND ".join(c.sql for c in conditions),
+            " and ".join(c.words for c in conditions),
+        )
+        # The share of all loss that would go if the segment had the other score.
+        avoidable = share * (1 - (other / score) ** (2 if metric.root else 1))
+        numbers = finding.size, score, other, avoidable, finding.p_adjusted, round(finding.units, 1)
+        table.append((sql, *numbers, words))
     return sorted(table, key=lambda row: (row[5] is None or row[5] >= SIGNIFICANCE, -row[4]))[:top]
 
 
-def _is_worse(finding: Finding, score: float, other: float) -> bool:
-    """A segment that cannot be tested is listed too, and so is a gross one whatever its test says."""
-    if finding.is_significant or finding.p_adjusted is None:
-        return score > other
-    return bool(is_gross(score, other, finding.size))
+def _listed(
+    findings: Sequence[Finding], scores: Iterable[tuple[float | None, float | None, float]]
+) -> list[tuple[Finding, float, float, float]]:
+    """Those that are significant, and the worst of each overlapping set that is gross or untested."""
+    worse = [
+        (finding, score, other, share)
+        for finding, (score, other, share) in zip(findings, scores, strict=True)
+        if score is not None and other is not None and score > other
+    ]
+    listed = [entry for entry in worse if entry[0].is_significant]
+    for finding, score, other, share in sorted(worse, key=lambda entry: entry[2] / entry[1]):
+        if finding.p_adjusted is None or is_gross(score, other, finding.size):
+            rows = np.flatnonzero(finding.mask)
+            if not any(earlier.overlaps(finding.candidate, rows) for earlier, *_ in listed):
+                listed.append((finding, score, other, share))
+    return listed
 
 
 def _totals(rows: pl.DataFrame, trace: Trace, **more: pl.Expr) -> pl.DataFrame:

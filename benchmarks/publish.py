@@ -55,6 +55,7 @@ TABLES = {
         ("Intervals over time, 200 segments", "over_time", "by region and category"),
         ("The same, a segment per 100 rows", "over_time", "by series"),
         ("`compare`, 3 models", "compare", "MAE"),
+        ("`compare` with a margin, over time", "verdicts", "compare over time"),
         ("`rank`, 10 models", "rank", "10 models"),
         ("The same with 5% nulls", "rank", "10 models, 5% nulls"),
         ("`rank`, 10 models over 365 times", "rank_over_time", "0% nulls"),

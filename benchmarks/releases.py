@@ -65,13 +65,12 @@ def _call(release: str, function: str, *arguments: Any, **options: Any) -> Any:
 
 
 def releases(rows: int) -> Iterator[Race]:
-    """Release 0.1 allows for neither skewed losses nor blocks, so only its scores must agree."""
+    """Earlier releases make their intervals in other ways, so only the scores must agree."""
 
     def race(name: str, past: list[str], ours: Callable, *arguments: Any, **options: Any) -> Race:
         peers = {r: partial(_call, r, ours.__name__, *arguments, **options) for r in past}
-        agreed = "^(mae|difference)$" if "0.1" in past else "^mae.*$"
         ours = partial(ours, *arguments, **options)
-        return Race(name, ours, peers, lambda table: scores(table.select(agreed)))
+        return Race(name, ours, peers, lambda table: scores(table.select("^(mae|difference)$")))
 
     frame, keys, both = forecasts(rows), REPORT_KEYS[:2], list(COMMITS)
     data = frame, "y", models(4)

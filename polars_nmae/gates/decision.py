@@ -10,7 +10,8 @@ from typing import NoReturn
 import polars as pl
 
 from polars_nmae.core.errors import is_number, require, require_choice, require_fraction, unknown
-from polars_nmae.gates.rules import Limit, Roles, Row, Rules
+from polars_nmae.gates.roles import Roles, Row, roles_of
+from polars_nmae.gates.rules import Limit, Rules
 from polars_nmae.inputs import collect
 
 _MAX_MISSING = 0.05
@@ -154,7 +155,7 @@ def gate(
     """
     if not isinstance(table, pl.DataFrame | pl.LazyFrame):
         raise TypeError(f"gate takes the table of an analysis, not {type(table).__name__}")
-    roles = Roles.of(table.collect_schema())
+    roles = roles_of(table.collect_schema())
     limits = [*_limits("above", above, roles), *_limits("below", below, roles)]
     is_only_for_gaps = max_missing is not None and not strict
     if roles.reference and not ("verdict" in roles.values or limits or is_only_for_gaps):

@@ -1,16 +1,12 @@
 """The rules of a gate, for one row of a table."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
-import polars as pl
-
-from polars_nmae.core.errors import listed
-
-Row: TypeAlias = Mapping[str, Any]
+from polars_nmae.gates.roles import Roles, Row
 
 
 class Limit(NamedTuple):
@@ -26,59 +22,6 @@ class Outcome(NamedTuple):
     state: Literal["pass", "fail", "unclear", "exempt"]
     reason: str | None = None
     is_judged: bool = True
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the columns of one kind of table mean."""
-
-    keys: Sequence[str]
-    values: Mapping[str, pl.DataType]
-    """The columns after `pred`."""
-    scores: Sequence[str]
-    reference: str | None = None
-    """The score that the one in `scores` is compared with."""
-    period: str = ""
-    """Ends the names of the counts behind `scores`."""
-
-    @classmethod
-    def of(cls, schema: pl.Schema) -> "Roles":
-        names = schema.names()
-        at = names.index("pred") if "pred" in names else len(names)
-        keys, values = names[:at], {name: schema[name] for name in names[at + 1 :]}
-        if "n_after" in values and "n" not in values:
-            roles, needed = cls(keys, values, ["after"], "before", "_after"), ["before", "after"]
-        elif {"baseline_score", "difference"} <= values.keys() or "verdict" in values:
-            roles, needed = (
-                cls(keys, values, ["score"], "baseline_score"),
-                ["score", "baseline_score"],
-            )
-        else:
-            floats = [name for name, dtype in values.items() if dtype.is_float()]
-            ends = {f"{name}_{end}" for name in floats for end in ("low", "high")}
-            others = {
-                "n_units",
-                *ends,
-                *(("relative", "win_rate") if "contender" in values else ()),
-            }
-            roles, needed = cls(keys, values, [name for name in floats if name not in others]), []
-        for period in ("_before", "_after") if roles.period else ("",):
-            needed += [name + period for name in ("n", "n_missing", "n_missing_actual")]
-        needed += ["at_worst"] * ("verdict" in values)
-        if absent := [name for name in needed if name not in values]:
-            raise ValueError(
-                "gate takes a table of evaluate, compare, rank or change with all its columns, and "
-                f"this one has no {listed(absent if values else ['pred'])}"
-            )
-        return roles
-
-    def scored(self, row: Row, period: str, label: str = "") -> int:
-        """The rows in a score. With `sum_to`, `n` counts sums and so is not that."""
-        return int(row.get(f"{label}n_summed{period}", row[f"{label}n{period}"]))
-
-    def actuals(self, row: Row, period: str) -> int:
-        unscored = row[f"n_missing{period}"] - row[f"n_missing_actual{period}"]
-        return int(self.scored(row, period) + unscored)
 
 
 @dataclass(frozen=True)
@@ -143,15 +86,22 @@ class Rules:
             name = limit.column.removesuffix("_low" if limit.side == "above" else "_high")
             if (value := row.get(name)) is None or not limit.is_broken_by(value):
                 continue
-            from polars_nmae.uncertainty.verdicts import is_gross  # loads NumPy
-
-            old = row[self.roles.reference] if self.roles.reference and name == "difference" else 0
-            score, most = old + value, old + limit.value
-            # A loss is best at 0, and a score of which higher is better is best at 1.
-            sizes = (score, most) if limit.side == "above" else (1 - score, 1 - most)
-            is_far = bool(is_gross(*sizes, row[f"n{self.roles.period}"]))
+            is_far = self._is_gross(row, name, limit)
             beyond = f"{'far ' * is_far}{limit.side} {limit.value:g}"
             yield f"{name} {value:.6g} is {beyond}, though {limit.column} is not", is_far
+
+    def _is_gross(self, row: Row, name: str, limit: Limit) -> bool:
+        """A loss is best at 0, and a score such as R² at 1. An end past that shows another kind."""
+        from polars_nmae.uncertainty.verdicts import is_gross  # loads NumPy
+
+        sizes = [row[name], limit.value, row[limit.column]]
+        if name == "difference" and self.roles.reference:
+            is_loss = row.get("skill") is not None and limit.side == "above"
+            sizes = [(row[self.roles.reference] + size) * is_loss for size in sizes[:2]]
+        elif limit.side == "below":
+            sizes = [1 - size for size in sizes]
+        has_scale = min(sizes) >= 0 and sizes[1] > 0
+        return has_scale and bool(is_gross(sizes[0], sizes[1], row[f"n{self.roles.period}"]))
 
     def _bad_scores(self, row: Row, *, has_reference: bool) -> Iterator[str]:
         """A NaN or infinite prediction counts as scored, so only the score shows it."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import fdtri
+from scipy.special import chdtri, fdtri
 
 from polars_nmae.uncertainty import BLOCKS
 from polars_nmae.uncertainty.layout import MIN_UNITS, Floats, Indices, Layout, Mask, Partition
@@ -121,8 +121,9 @@ def multi_way(ways: Sequence[Spread], variance_by_all: Floats) -> Spread:
 
 def rows_unless_blocks_differ(rows: Spread, blocks: Spread) -> Spread:
     """An F test at 1% of whether blocks vary more than independent rows would make them."""
-    # The limit is slow to compute and always above 1, so only larger variances need it.
-    limit, is_larger = np.ones_like(rows.variance), blocks.variance > rows.variance
+    # The limit is slow to compute, so only variances beyond its least value get their own.
+    least = chdtri(BLOCKS - 1, 0.01) / (BLOCKS - 1)
+    limit, is_larger = np.full_like(rows.variance, least), blocks.variance > least * rows.variance
     within = np.maximum(rows.degrees - blocks.degrees, 1)
     limit[is_larger] = fdtri(blocks.degrees[is_larger], within[is_larger], 0.99)
     return blocks.where(blocks.variance > limit * rows.variance, rows)

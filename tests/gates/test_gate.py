@@ -212,3 +212,10 @@ def test_a_baseline_is_not_judged_against_itself():
     without_the_new_model = pn.summarize(ROWS, "y", "old", by="t")
     with pytest.raises(ValueError, match="no prediction to judge but the baseline 'old'"):
         pn.compare(without_the_new_model, baseline="old", time="t", margin=0.02)
+
+
+def test_a_bias_on_the_wrong_side_of_zero_by_chance_is_not_gross():
+    for sign, limits in [(1, {"above": {"bias_low": 0}}), (-1, {"below": {"bias_high": 0}})]:
+        rows = ROWS.with_columns(p=1000 * (pl.col("old") - OLD.mean() + 0.01 * sign))
+        result = pn.gate(pn.evaluate(rows, "y", "p", "bias", ci=0.95), **limits)
+        assert result.table["gate"].item() == "unclear"

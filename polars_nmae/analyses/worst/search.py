@@ -57,9 +57,8 @@ class Finding:
     def overlaps(self, other: Candidate, rows: Indices) -> bool:
         """Whether the two share a condition, or most of the smaller one's rows."""
         shared = int(np.count_nonzero(self.mask[rows]))
-        return other.shares_a_condition_with(self.candidate) or 2 * shared > min(
-            len(rows), self.size
-        )
+        is_mostly_shared = 2 * shared > min(len(rows), self.size)
+        return is_mostly_shared or other.shares_a_condition_with(self.candidate)
 
 
 class Search:
@@ -93,11 +92,8 @@ class Search:
             mask = self._mask(candidate)
             rows = np.flatnonzero(mask)
             p_value, units = self._residual.test(rows)
-            repeats = any(
-                f.overlaps(candidate, rows)
-                for f in found
-                if f.is_significant or f.p_adjusted is None
-            )
+            standing = (f for f in found if f.is_significant or f.p_adjusted is None)
+            repeats = any(finding.overlaps(candidate, rows) for finding in standing)
             # A finding must be significant both with and without the earlier findings' excess.
             if found and p_value * searched < 1:
                 p_value = float(np.maximum(p_value, self._original.test(rows)[0]))

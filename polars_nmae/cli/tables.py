@@ -41,10 +41,13 @@ class Reader:
         files = reading(names, wanted, self.csv, self.sources.storage_options())
         rows = self.stack.enter_context(files).rename(renamed or {})
         texts = {name for name, dtype in rows.collect_schema().items() if dtype == pl.String}
-        if not texts & {*numbers, *self.times}:
+        # A column of text that nothing names was kept because it spells dates.
+        unnamed = texts - {*wanted.required, *wanted.optional_keys} if wanted.dates else set()
+        times = [*self.times, *unnamed]
+        if not texts & {*numbers, *times}:
             return rows
         # Text can be told from dates and numbers only by all of it, so the rows are loaded.
-        return typed_keys(collect(rows), numbers, self.times, self.scoring.time_format).lazy()
+        return typed_keys(collect(rows), numbers, times, self.scoring.time_format).lazy()
 
     def aligned(
         self, names: Sequence[str], actuals: Sequence[str], wanted: Wanted

@@ -224,11 +224,12 @@ def test_a_historys_time_need_not_be_the_time_of_the_tests(run, suffix):  # noqa
     assert run(*score, f"--history=leaky.{suffix}")[0] == 2
 
 
-@pytest.mark.parametrize("source", ["in.csv", "folder"])
+@pytest.mark.parametrize("source", ["in.csv", "dotted.csv", "named.csv", "folder"])
 def test_dates_that_a_file_keeps_as_text_are_noticed(run, source):  # noqa: F811
     rows = segments(0).with_columns(pl.col("day").cast(pl.Date))
     rows.write_parquet("in.parquet")
-    rows.write_csv("in.csv")
+    for name, spelling in {"in": None, "dotted": "%d.%m.%Y", "named": "%d %B %Y"}.items():
+        rows.with_columns(version=pl.lit("1.2.3")).write_csv(f"{name}.csv", date_format=spelling)
     rows.lazy().sink_parquet(pl.PartitionBy("folder", key="day", include_key=False), mkdir=True)
     for command in (
         ["evaluate", "--ci=0.95"],

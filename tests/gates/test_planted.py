@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import polars_nmae as pn
 from polars_nmae.cli.app import main
-from tests.support import examples
+from tests.support import WEIGHABLE, examples, frames, segment_rows
 
 G, T = pl.col("g"), pl.col("t")
 LIMIT = {"mae": 1.5, "rmse": 2.5, "wape": 0.02}
@@ -143,3 +143,39 @@ def test_commands_with_a_condition(command, fault, where, is_stored):
             columns = ["--actual=y", "--pred=p", "--by=g", "--time=t", f"--where={where}"]
             codes.append(main([command, str(path), *columns, *COMMANDS[command]]))
     assert codes == [0, 1]
+
+
+@settings(max_examples=examples(200))
+@given(
+    frame=frames(30),
+    metric=st.sampled_from(WEIGHABLE),
+    options=st.sampled_from(
+        [
+            {},
+            {"weight": "w"},
+            {"average_over": "x"},
+            {"cluster": ["x", "lo"]},
+            {"time": pl.col("x").cast(pl.Float64)},
+        ]
+    ),
+)
+def test_on_dirty_data_a_row_passes_only_with_finite_scores_and_few_gaps(frame, metric, options):
+    assume(not metric.label.endswith(("max_error", "bias_range", "bias_max")))
+    is_loss, late = isinstance(metric, pn.LossMetric), pl.col("h") == 1
+    options = {"metric": metric, "by": "g", **options}
+    tables = [pn.compare(frame, "y", "p", baseline="q", margin=0.5 if is_loss else None, **options)]
+    if is_loss and frame["h"].n_unique() == 2:
+        tables.append(pn.change(frame, "y", "p", before=~late, after=late, margin=0.5, **options))
+    for table, rows in zip(tables, (frame, frame.filter(late)), strict=False):
+        passed = pn.gate(table, max_missing=0).table.filter(gate="pass")
+        for row in passed.iter_rows(named=True):
+            own = segment_rows(rows, row).drop_nulls("y")
+            assert own.height
+            assert own["p"].cast(pl.Float64).is_finite().all(ignore_nulls=False)
+            if is_loss:
+                new, old = (
+                    (row["score"], row["baseline_score"])
+                    if "score" in row
+                    else (row["after"], row["before"])
+                )
+                assert new <= 1.5 * old + 1e-9

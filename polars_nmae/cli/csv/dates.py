@@ -9,7 +9,16 @@ _DAYS = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M", "T%H:%M:%S%.f"]
 _ZONED = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z"]
+_SPELLINGS = [day + clock for day in _DAYS for clock in _CLOCKS] + _ZONED
 _OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)$"
+
+
+def spells_dates(texts: pl.Series) -> bool:
+    """Whether these values can only be dates, in whichever spelling. Numbers never count."""
+    texts = texts.drop_nulls()
+    if texts.is_empty() or not texts.str.contains(r"\d[-/. ].*[-/. ]\d|\d, \d{4}").all():
+        return False
+    return any(_read(texts, spelling) is not None for spelling in _SPELLINGS)
 
 
 def parse_times(texts: pl.Series, time_format: str | None) -> pl.Series:
@@ -17,9 +26,8 @@ def parse_times(texts: pl.Series, time_format: str | None) -> pl.Series:
     distinct = texts.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
         return texts.cast(pl.Int64)
-    spellings = [day + clock for day in _DAYS for clock in _CLOCKS] + _ZONED
     readings: dict[str, pl.Series] = {}
-    for spelling in [time_format] if time_format else spellings:
+    for spelling in [time_format] if time_format else _SPELLINGS:
         if _read(distinct.head(1), spelling) is not None:
             times = _read(distinct, spelling)
             if times is not None and not any(times.equals(other) for other in readings.values()):

@@ -14,11 +14,12 @@ from typing import Annotated, Literal
 import polars as pl
 from cyclopts import Parameter
 
+from polars_nmae.cli.csv.dates import spells_dates
 from polars_nmae.cli.csv.lines import Dialect, check_lines
 from polars_nmae.cli.csv.numbers import Decimals, find_decimals, parse_numbers
 from polars_nmae.cli.headers import Wanted, folded
 from polars_nmae.core.errors import fail_if, needs_extra
-from polars_nmae.inputs import collect, iso_times
+from polars_nmae.inputs import collect
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 200
@@ -113,10 +114,10 @@ def scan_text(
     for name, cell in numbers.items():
         columns[name] = parse_numbers(cell, f"{path}: column {name!r}", style, options.missing)
     if wanted.dates:
-        others = {name: at for at, name in enumerate(header) if at not in positions.values()}
         first = collect(rows.head(100), height=0)
-        times = {name: iso_times(first[str(at)]) for name, at in others.items() if name}
-        columns = {name: time for name, time in times.items() if time is not None} | columns
+        for at, name in enumerate(header):
+            if name and at not in positions.values() and spells_dates(first[str(at)]):
+                columns.setdefault(name, pl.col(str(at)))
     spare = pl.col(str(len(header)))
     advice = "quote the cells that hold the separator, or set --separator"
     overflow = f"{path}: a row has more cells than the header, such as '" + spare + f"'; {advice}"

@@ -85,6 +85,8 @@ def bind(
         source.trace(metric)  # refuses a weight that the metric cannot take
     if units.time is not None:
         units = replace(units, horizon=options.horizon, has_verdicts=options.margin is not None)
+        if options.horizon is not None:  # which asks for a test over time
+            units = replace(units, is_time_spare=False)
     else:
         horizon = options.horizon
         require(horizon in (None, 1), "horizon", horizon, "left out unless time= is given")

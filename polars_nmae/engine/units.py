@@ -83,15 +83,10 @@ def choose_units(
         dates += sum_to
     if time is None:
         time = next(filter(is_date, dates), None)
-    is_spare = False
-    if (
-        time is None
-        and history_time
-        and clusters is None
-        and history_time in (sum_to or [history_time])
-    ):
+    is_spare, is_unnamed = False, time is None and clusters is None
+    if history_time and is_unnamed and (not sum_to or history_time in sum_to):
         # Many series may each count their own steps, so that equal numbers are not one moment.
-        time, is_spare = history_time, not is_date(history_time) and history_time not in groups
+        time, is_spare = history_time, not is_date(history_time)
     kept = tuple(dict.fromkeys(filter(None, (tuple(k for k in way if k != time) for way in ways))))
     is_assumed = not kept and time is None and clusters is None
     return Units(kept, time, is_spare and bool(kept), is_assumed=is_assumed)

@@ -161,6 +161,7 @@ def test_a_history_supplies_the_default_cluster():
     history = pn.History(FRAME, "y", series="unit", time="t", season=20, in_sample=True)
     assert one(FRAME.drop("t"), history=history) == alike(one(cluster="unit"))
     assert one(history=history) == alike(one(cluster="unit"))
+    assert one(history=history, horizon=2) == alike(one(cluster="unit", time="t", horizon=2))
     assert one(history=history, metric="mase", by="unit", time="t")["p_value"] is not None
 
 

@@ -297,7 +297,7 @@ def test_an_expression_is_searched_as_its_column_would_be():
     )
     found = pn.worst_segments(rows, "y", "p", over=as_text)
     assert found["segment"].to_list() == ["\"h\" = '2'"]
-    assert found.equals(pn.worst_segments(rows.with_columns(as_text), "y", "p", over="h"))
+    assert_frame_equal(found, pn.worst_segments(rows.with_columns(as_text), "y", "p", over="h"))
 
 
 def test_one_blow_up_is_listed_once():

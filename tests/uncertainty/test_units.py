@@ -76,6 +76,8 @@ DATED_HISTORY = pn.History(PANEL, "y", series="id", time="date", season=1, in_sa
         ({"cluster": "t", "time": "t"}, {"time": "t"}),
         ({"history": HISTORY}, {"cluster": "id"}),
         ({"history": HISTORY, "time": "t"}, {"cluster": "id", "time": "t"}),
+        ({"history": HISTORY, "sum_to": ["id", "t"]}, {"cluster": "id", "sum_to": ["id", "t"]}),
+        ({"history": HISTORY, "sum_to": "t"}, {"time": "t", "sum_to": "t"}),
         ({"history": DATED_HISTORY}, {"cluster": "id", "time": "t"}),
         ({"cluster": pl.struct("id", "h")}, {"cluster": pl.col("id") * 9 + pl.col("h")}),
         (

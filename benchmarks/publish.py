@@ -95,7 +95,11 @@ CHARTED = {
     ("worst", "200,000 rows, 6 columns"): "Worst segments",
     ("intervals", "MAE, 200,000 rows in 100 groups"): "Intervals",
 }
-_FLOORS = ("bare sums", "our evaluate by time")  # not ways to do the job
+_FLOORS = (
+    "bare sums",
+    "our evaluate by time",
+    "no margin, with the total",
+)  # not ways to do the job
 
 
 def is_published(suite: str, job: str) -> bool:

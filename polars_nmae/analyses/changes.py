@@ -106,9 +106,9 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
     if bound.margin is not None:
         before, after = (np.where(e.has_score, e.score, np.nan) for e in (old, new))
         error, rows = np.where(has_test, error, np.nan), np.minimum(old.rows, new.rows)
-        found = verdicts(before, after, error, degrees, rows, bound.margin, confidence)
         has_actuals = counts[f"{ALL_ROWS}_after"] > counts[f"{NO_ACTUAL}_after"]
-        columns |= verdict_columns(found, has_actuals & ~np.isfinite(after))
+        found = verdicts(before, after, error, degrees, rows, has_actuals, bound.margin, confidence)
+        columns |= verdict_columns(found)
     model, segment = np.indices(rate.shape).reshape(2, -1)
     order = np.lexsort((-np.where(has_effects, rate, np.nan).ravel(), model, level[segment]))
     return to_table(bound, keys, bound.preds, columns, order)

@@ -71,7 +71,7 @@ def _table(bound: Bound, confidence: float) -> pl.DataFrame:
 def _judged(test: PairTests, is_total: Mask, margin: float, confidence: float) -> dict[str, Column]:
     old, new = np.where(test.has_scores, [test.theirs, test.ours], np.nan)
     error = np.where(test.has_test, test.error, np.nan)
-    found = verdicts(old, new, error, test.degrees, test.rows, margin, confidence)
-    is_unscored = (test.all_rows > test.no_actual) & ~np.isfinite(new)
+    has_actuals = test.all_rows > test.no_actual
+    found = verdicts(old, new, error, test.degrees, test.rows, has_actuals, margin, confidence)
     # Holding back a model that is no better in the total costs nothing, so that needs no test.
-    return verdict_columns(found, is_unscored | (found.is_over & is_total))
+    return verdict_columns(found._replace(fails=found.fails | (found.is_over & is_total)))

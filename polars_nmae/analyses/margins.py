@@ -5,7 +5,6 @@ import polars as pl
 
 from polars_nmae.engine.bound import Bound, Output, outputs
 from polars_nmae.engine.cells import Column
-from polars_nmae.uncertainty.layout import Mask
 from polars_nmae.uncertainty.verdicts import Verdicts
 
 
@@ -17,6 +16,6 @@ def verdict_outputs(bound: Bound) -> list[Output]:
     return [*outputs(pl.Float64, "at_worst"), ("verdict", verdict, pl.String)]
 
 
-def verdict_columns(found: Verdicts, also_fails: Mask) -> dict[str, Column]:
+def verdict_columns(found: Verdicts) -> dict[str, Column]:
     bounded = found.at_worst, ~np.isnan(found.at_worst)
-    return {"at_worst": bounded, "fails": found.fails | also_fails}
+    return {"at_worst": bounded, "fails": found.fails}

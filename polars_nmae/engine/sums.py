@@ -34,11 +34,11 @@ def summed(
         inputs, tallies = {}, {}
         for suffix, names in model.inputs.items():
             scope = source.complete_rows(pred, suffix)
-            tallies[SUMMED_ROWS + suffix] = total(scope.weight_sum())
-            has_rows = total(scope.weight_sum()) > 0
+            tallies[SUMMED_ROWS + suffix] = complete = total(scope.weight_sum())
+            has_rows = complete > 0
             if not set(names.values()).isdisjoint(scales):
                 # A sum's scale comes from all its series, so a sum that lacks one is not scored.
-                has_rows = total(scope.weight_sum()) == total(scope.count(None))
+                has_rows = complete == total(scope.count(None))
             inputs[suffix] = {role: f"{index}:{role}{suffix}" for role in names}
             for role, name in names.items():
                 if name in scales:

@@ -103,6 +103,9 @@ class Analysis:
             tests[self.best]["p_adjusted"] = against_best[str(self.bound.baseline)]["p_adjusted"]
         return tests
 
+    def is_clear(self, p_value: float | None) -> bool:
+        return p_value is not None and p_value < self.alpha
+
     def with_all_intervals(self) -> pl.DataFrame:
         return table_of(self.bound.by(self.keys, list(self.levels)), self.confidence)
 

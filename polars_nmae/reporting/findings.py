@@ -101,7 +101,7 @@ def on_baseline(analysis: Analysis, failures: Failures) -> str:
     if failures.why_not:
         return f"{overall} {failures.why_not}"
     has_segments = bool(failures.proven(analysis.alpha))
-    if test["difference"] > 0 and _is_clear(test["p_adjusted"], analysis):
+    if test["difference"] > 0 and analysis.is_clear(test["p_adjusted"]):
         most = " These segments hold much of that, and others may be worse too." * has_segments
         return f"{overall} So {model} is worse on the whole.{most}"
     if has_segments:
@@ -172,10 +172,6 @@ def _direction(test: dict[str, Any], analysis: Analysis) -> str:
         return _STOPPED
     if not is_finite(test["p_value"]):
         return _UNKNOWN
-    if not _is_clear(test["p_value"], analysis):
+    if not analysis.is_clear(test["p_value"]):
         return "No clear change for {}"
     return _WORSE if test["difference"] > 0 else "{} got better"
-
-
-def _is_clear(p: float | None, analysis: Analysis) -> bool:
-    return p is not None and p < analysis.alpha

@@ -40,7 +40,7 @@ def standings(analysis: Analysis) -> dict[str, str]:
             return "no score"
         test = tests.get(name)
         if test and is_finite(test["difference"]) and test["difference"] > 0:
-            if is_finite(test["p_adjusted"]) and test["p_adjusted"] < analysis.alpha:
+            if analysis.is_clear(test["p_adjusted"]):
                 return _BEATEN
             if is_gross(test["score"], test["baseline_score"], test["n"]):
                 return "far worse"

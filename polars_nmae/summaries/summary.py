@@ -13,6 +13,7 @@ from polars_nmae.analyses.public import evaluate
 from polars_nmae.core.columns import Input, literal_column, to_expr
 from polars_nmae.core.errors import require_distinct, unknown
 from polars_nmae.core.metric import Metric
+from polars_nmae.core.scoring import by_name
 from polars_nmae.core.trace import Inputs, trace_of
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.options import Options
@@ -213,9 +214,7 @@ def stored_statistics(weighted: bool, metrics: Iterable[Metric]) -> list[str]:
     """The names of the columns that these metrics need."""
     counts = row_counts(Inputs.placeholders(None, weighted=weighted).complete_rows())
     traces = (trace_of(m, Inputs.placeholders(m, weighted=weighted)) for m in metrics)
-    return list(
-        dict.fromkeys([*(c.name for c in counts), *(n for t in traces for n in t.statistics)])
-    )
+    return list(by_name([*counts, *(s for trace in traces for s in trace.statistics.values())]))
 
 
 def summarize(

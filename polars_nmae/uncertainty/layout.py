@@ -101,7 +101,8 @@ class Layout:
 
     def ways(self, weight: Floats) -> list["Layout"]:
         """For a single segment, a layout for each way of clustering alone, and for the times."""
-        found = [replace(self, clusters=(way,), times=None) for way in self.clusters]
+        alone = replace(self, crossed=None, is_time_spare=False)
+        found = [replace(alone, clusters=(way,), times=None) for way in self.clusters]
         if found and (self.times is None or (self.is_time_spare and self.has_clusters(weight))):
             return found
-        return [*found, replace(self, clusters=(), is_time_spare=False)]
+        return [*found, replace(alone, clusters=())]

@@ -52,8 +52,11 @@ def spread(
         most = None if layout.horizon else _LONGEST_SERIES
         times, totals = _series(layout.times, weight, cells, most)
         ways.append(_reshaped(_of_times(times, totals, layout.horizon), influence))
-    if layout.crossed is None:
-        return ways[-1].where(np.isnan(ways[0].degrees), ways[0])
+    if len(ways) == 1:
+        return ways[0]
+    if layout.crossed is None:  # the time is spare
+        by_cluster, by_time = ways
+        return by_time.where(np.isnan(by_cluster.degrees), by_cluster)
     return multi_way(ways, _of_units(layout.crossed, influence, weight, size).variance)
 
 

@@ -36,6 +36,7 @@ def verdicts(
     error: Floats,
     degrees: Floats,
     rows: Floats,
+    has_actuals: Mask,
     margin: float,
     confidence: float,
 ) -> Verdicts:
@@ -62,4 +63,5 @@ def verdicts(
     is_over = ratio > 1 + 1e-12
     is_clear = holm(np.where(has_test, p_value, np.nan)) < FALSE_ALARMS
     fails = is_over & (is_clear | ~has_test | is_gross(1 + rise, 1 + margin, rows))
+    fails |= has_actuals & ~np.isfinite(new)
     return Verdicts(np.where(has_test, at_worst, np.nan), is_over, fails)

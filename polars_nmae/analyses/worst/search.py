@@ -179,9 +179,8 @@ def _z_scores(
         lift = segments[1] / weight - rest[1] / rest_weight
         pooled = all_spread / all_weight * (1 / weight + 1 / rest_weight)
         own = spread / weight**2 + rest_spread / rest_weight**2
-        if (
-            against_zero
-        ):  # how much the rest's losses differ from the baseline's is beside the point
+        if against_zero:
+            # How much the rest's losses differ from the baseline's is beside the point.
             own = np.where(own > 1e-12 * pooled, own, pooled)
             pooled = np.minimum(pooled, own)
         z = lift / np.sqrt([pooled, np.maximum(pooled, own)])

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_nmae.analyses.worst.conditions import encode
-from polars_nmae.analyses.worst.search import SIGNIFICANCE, Finding, Search
+from polars_nmae.analyses.worst.search import Finding, Search
 from polars_nmae.analyses.worst.significance import Sample
 from polars_nmae.core.errors import require, require_count
 from polars_nmae.core.metric import LossMetric
@@ -106,8 +106,8 @@ def _find_worst(
         # The share of all loss that would go if the segment had the other score.
         avoidable = share * (1 - (other / score) ** (2 if metric.root else 1))
         numbers = finding.size, score, other, avoidable, finding.p_adjusted, round(finding.units, 1)
-        table.append((sql, *numbers, words))
-    return sorted(table, key=lambda row: (row[5] is None or row[5] >= SIGNIFICANCE, -row[4]))[:top]
+        table.append(((not finding.is_significant, -avoidable), (sql, *numbers, words)))
+    return [row for _, row in sorted(table, key=lambda entry: entry[0])[:top]]
 
 
 def _listed(

@@ -7,7 +7,8 @@ from polars_nmae.analyses.public import change, compare, evaluate, rank, worst_s
 from polars_nmae.core.metric import LossMetric, Metric, column
 from polars_nmae.core.rows import Rows
 from polars_nmae.gates import gate
-from polars_nmae.inputs import History, align
+from polars_nmae.inputs.alignment import align
+from polars_nmae.inputs.history import History
 from polars_nmae.metrics import (
     CCC,
     CRPS,

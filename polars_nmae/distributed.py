@@ -1,24 +1,22 @@
 """Summarising many Parquet files on a Dask cluster. Needs the extra `[dask]`."""
 
 import sys
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from polars_nmae import summaries
 from polars_nmae.core.errors import needs_extra
-from polars_nmae.inputs import (
-    Columns,
-    History,
-    Paths,
-    StorageOptions,
-    as_list,
-    find_sources,
-    is_url,
-    open_data,
-)
+from polars_nmae.inputs.columns import Columns, as_list
+from polars_nmae.inputs.dtypes import SharedDtypes, shared_dtypes
+from polars_nmae.inputs.frames import Data
+from polars_nmae.inputs.history import History
+from polars_nmae.inputs.listing import File, Paths, list_files
+from polars_nmae.inputs.opening import open_data
+from polars_nmae.inputs.parquet import open_parquet, parquet_parts
+from polars_nmae.inputs.stores import StorageOptions, reaching
 from polars_nmae.metrics.catalogue import Metrics, labelled_metrics
 
 with needs_extra("dask"):
@@ -75,22 +73,22 @@ def summarize(
         raise TypeError("source must name Parquet files; for a frame, use pn.summarize")
     scan_options = dict(scan_options or {})
     storage_options = scan_options.pop("storage_options", storage_options)
-    # Not resolved, since the name of a link's own folder may hold a key.
-    files = [
-        n if is_url(n) else str(Path(n).absolute()) for n in find_sources(source, storage_options)
-    ]
+    files = list_files(source, storage_options)
+    for file in (file for file in files if file.is_delta):
+        raise ValueError(
+            f"{file.label} is a Delta table, which cannot be split by its files; "
+            "pass its path to pn.summarize, which streams it"
+        )
+    # Every file is read in the dtypes of all, so that an expression means the same in each.
+    dtypes = {} if scan_options else shared_dtypes(parquet_parts(files, storage_options))
+    rows = partial(_rows, dtypes=dtypes, storage_options=storage_options, scan_options=scan_options)
     inputs = [v for metric in labelled_metrics(metrics).values() for v in metric.inputs().values()]
-    schema = open_data(_rows(files[0], storage_options, scan_options), storage_options).preview()
-    _require_row_wise([actual, pred, options.get("by"), options.get("weight"), *inputs], schema)
+    used = [actual, pred, options.get("by"), options.get("weight"), *inputs]
+    _require_row_wise(used, rows(files[0]).preview())
     past = history and client.scatter([history.loaded()], broadcast=True, hash=False)[0]  # type: ignore[no-untyped-call]
     arguments = {"actual": actual, "pred": pred, "metrics": metrics, **options}
     # Not pure: a file may have been rewritten since an earlier call.
-    level = [
-        client.submit(
-            _summarize_file, name, storage_options, scan_options, past, arguments, pure=False
-        )
-        for name in files
-    ]
+    level = [client.submit(_summarize_file, f, rows, past, arguments, pure=False) for f in files]
     while len(level) > 1:
         groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
         level = client.map(_merge, groups, pure=False)
@@ -117,27 +115,25 @@ def _require_row_wise(arguments: Iterable[Any], schema: pl.Schema) -> None:
 
 
 def _rows(
-    name: str, storage_options: StorageOptions | None, scan_options: Mapping[str, Any]
-) -> Any:
+    file: File,
+    dtypes: SharedDtypes,
+    storage_options: StorageOptions | None,
+    scan_options: Mapping[str, Any],
+) -> Data:
     if not scan_options:
-        return name
-    return pl.scan_parquet(name, storage_options=storage_options, **{"glob": False, **scan_options})
+        return open_parquet([file], storage_options, dtypes)
+    options = {"glob": False, "storage_options": storage_options, **scan_options}
+    with reaching(file.name, storage_options):
+        return open_data(pl.scan_parquet(file.name, **options))
 
 
 def _summarize_file(
-    name: str,
-    storage_options: StorageOptions | None,
-    scan_options: Mapping[str, Any],
-    history: History | None,
-    arguments: Mapping[str, Any],
+    file: File, rows: Callable[[File], Data], history: History | None, arguments: Mapping[str, Any]
 ) -> tuple[str, summaries.Summary]:
     try:
-        rows = _rows(name, storage_options, scan_options)
-        return name, summaries.summarize(
-            rows, history=history, storage_options=storage_options, **arguments
-        )
+        return file.label, summaries.summarize(rows(file), history=history, **arguments)
     except Exception as error:
-        error.add_note(f"while summarising {name}")
+        error.add_note(f"while summarising {file.label}")
         raise
 
 

@@ -24,7 +24,7 @@ from polars_nmae.engine.segments import (
     SUMMED_ROWS,
     group_column,
 )
-from polars_nmae.inputs import Columns
+from polars_nmae.inputs.columns import Columns
 from polars_nmae.uncertainty.intervals import critical_value
 from polars_nmae.uncertainty.layout import Floats, Mask, Partition
 from polars_nmae.uncertainty.significance import Period, holm, t_test, two_periods

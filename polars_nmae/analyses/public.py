@@ -16,7 +16,9 @@ from polars_nmae.engine.binding import bind
 from polars_nmae.engine.bound import Frame
 from polars_nmae.engine.options import Options
 from polars_nmae.engine.segments import Subtotals
-from polars_nmae.inputs import Columns, History, StorageOptions
+from polars_nmae.inputs.columns import Columns
+from polars_nmae.inputs.history import History
+from polars_nmae.inputs.stores import StorageOptions
 from polars_nmae.metrics.catalogue import Metrics
 
 _Rest = ParamSpec("_Rest")

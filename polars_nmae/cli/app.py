@@ -1,6 +1,8 @@
 """The commands, and the exit code."""
 
+import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -13,15 +15,16 @@ import polars_nmae as pn
 from polars_nmae.analyses.evaluation import evaluation_table
 from polars_nmae.cli import output
 from polars_nmae.cli.conditions import condition
-from polars_nmae.cli.csv import CsvOptions
-from polars_nmae.cli.files import typed_keys
+from polars_nmae.cli.csv.cells import CsvOptions
+from polars_nmae.cli.files import NotPlainError
 from polars_nmae.cli.jobs import opened
+from polars_nmae.cli.keys import plain_numbers
 from polars_nmae.cli.options import Grouping, Scoring, Sources, Table
-from polars_nmae.core.errors import plain_errors, require
+from polars_nmae.core.errors import plain_errors, require, without_secrets
 from polars_nmae.engine.bound import Frame
 from polars_nmae.engine.segments import users_name
 from polars_nmae.gates import GateResult
-from polars_nmae.inputs import collect
+from polars_nmae.inputs.frames import collect
 from polars_nmae.reporting.document import report_of
 
 GATE_FAILED, BAD_INPUT = 1, 2
@@ -29,6 +32,8 @@ _FLAGS = {
     r"cluster=\[\]": "--independent-rows",
     "common_rows=True": "--common-rows",
     r"\b(time|cluster|cutoff)=(?=['\s])": r"--\1 ",
+    r" in keep=$": " with --keep, or repeat a key of --on there if none does",
+    r"\bto on=": "to --on",
     "^(above|below)=": r"--fail-\1",
     r"\b(ci|metric)s?=\)$": r"--\1)",
     "^(a )?margin( in compare)?": "--fail-if-worse",
@@ -38,7 +43,7 @@ _FLAGS = {
 
 app = cyclopts.App(
     name="polars-nmae",
-    help="Score predictions in Parquet, CSV or Arrow files, or from stored summaries.",
+    help="Score predictions in Parquet, CSV or Arrow files, Delta tables or stored summaries.",
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
@@ -77,14 +82,22 @@ def evaluate(
     has_units = grouping.ci is not None or bool(grouping.cluster)
     require(grouping.ci is not None or not has_units, "--ci", None, "given with --cluster")
     with opened(
-        files, scoring, sources, grouping, csv, output=table.path, has_units=has_units
+        files,
+        scoring,
+        sources,
+        grouping,
+        csv,
+        output=table.path,
+        has_units=has_units,
+        is_gated=table.has_limits,
     ) as job:
         job = job.with_options(subtotals=table.subtotals, common_rows=common_rows)
         bound = job.bound(job.metrics or None, takes_only_date=not isinstance(job.data, pn.Summary))
-        if bound.units.is_assumed and bound.units.time is not None:
-            date = users_name(bound.units.time)
-            output.tell([f"taking {date!r} as the time; choose with --time or --independent-rows"])
-        return _finish(evaluation_table(bound), scoring.by, table)
+        code = _finish(evaluation_table(bound), scoring.by, table)
+    if bound.units.is_assumed and bound.units.time is not None:
+        date = users_name(bound.units.time)
+        output.tell([f"taking {date!r} as the time; choose with --time or --independent-rows"])
+    return code
 
 
 @app.command
@@ -104,7 +117,14 @@ def compare(
     from polars_nmae.analyses.comparison import comparison_table  # loads NumPy
 
     with opened(
-        files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
+        files,
+        scoring,
+        sources,
+        grouping,
+        csv,
+        output=table.path,
+        baseline=baseline,
+        is_gated=table.has_limits or fail_if_worse is not None,
     ) as job:
         job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
         return _finish(comparison_table(job.bound([job.metric])), scoring.by, table)
@@ -126,7 +146,14 @@ def rank(
     from polars_nmae.analyses.ranking import ranking_table
 
     with opened(
-        files, scoring, sources, grouping, csv, output=table.path, baseline=baseline
+        files,
+        scoring,
+        sources,
+        grouping,
+        csv,
+        output=table.path,
+        baseline=baseline,
+        is_gated=table.has_limits,
     ) as job:
         job = job.with_options(subtotals=table.subtotals)
         return _finish(ranking_table(job.bound([job.metric])), scoring.by, table)
@@ -158,7 +185,14 @@ def change(
     from polars_nmae.analyses.changes import change_between
 
     with opened(
-        files, scoring, sources, grouping, csv, output=table.path, conditions=[before, after]
+        files,
+        scoring,
+        sources,
+        grouping,
+        csv,
+        output=table.path,
+        conditions=[before, after],
+        is_gated=table.has_limits or fail_if_worse is not None,
     ) as job:
         job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
         periods = condition(before), condition(after)
@@ -215,7 +249,8 @@ def report(
         data = job.data
         if not isinstance(data, pn.Summary):
             rows = collect(data.scan(list(data.names)).frame)
-            data = typed_keys(rows, [k for k in scoring.by if k not in sources.series], [], None)
+            keys = (rows[k] for k in scoring.by if k in rows and k not in sources.series)
+            data = rows.with_columns(plain_numbers(key) for key in keys if key.dtype == pl.String)
         page = report_of(data, job.actual, job.preds, job.metrics or None, job.options, title)
     page.write_html(path)
     return 0
@@ -244,7 +279,7 @@ def _finish(result: Frame, order: Sequence[str], table: Table) -> int:
 
 def _gate(scores: pl.DataFrame, table: Table) -> GateResult | None:
     has_verdict = "at_worst" in scores.columns and "verdict" in scores.columns
-    if not (has_verdict or table.fail_above or table.fail_below or table.max_missing is not None):
+    if not (has_verdict or table.has_limits):
         if table.strict or table.min_rows:
             flag = "--strict" if table.strict else "--min-rows"
             raise ValueError(f"{flag} needs a gate, such as --fail-if-worse or --fail-above")
@@ -260,9 +295,16 @@ def _gate(scores: pl.DataFrame, table: Table) -> GateResult | None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Without these, Polars panics on a Parquet file that has such a column, even an unused one.
+        os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+        os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
     try:
         with plain_errors():
             return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except NotPlainError:
+        return main([arguments[0], "--as-text", *arguments[1:]])
     except (Exception, pl.exceptions.PanicException) as error:
         output.tell([_one_line(error)])
         return BAD_INPUT
@@ -275,4 +317,4 @@ def _one_line(error: BaseException) -> str:
         cause = "a condition compares a date with text; write the date as DATE '2024-02-20'"
     for ours, theirs in _FLAGS.items():
         cause = re.sub(ours, theirs, cause)
-    return "polars-nmae: " + cause.replace("  ", " ")
+    return "polars-nmae: " + without_secrets(cause).replace("  ", " ")

@@ -1,27 +1,32 @@
-"""Files of rows, as one LazyFrame with the columns named as the user typed them."""
+"""Files of rows, as LazyFrames with the columns named as the user typed them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from itertools import groupby
 from pathlib import Path
+from typing import TypeAlias
 
 import polars as pl
 
-from polars_nmae.cli.csv import CsvOptions, parse_times, scan_text, scan_workbook
+from polars_nmae.cli.csv.cells import CsvOptions
+from polars_nmae.cli.csv.reader import NOT_PLAIN, SMALL_BYTES, scan_text, unpacked
+from polars_nmae.cli.csv.workbook import scan_workbook
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.columns import literal_column, require_numeric
-from polars_nmae.inputs import (
-    PARQUET_SUFFIXES,
-    Data,
-    StorageOptions,
-    is_url,
-    open_data,
-    open_parquet,
-    reaching,
-    scan_with_footers,
-)
-from polars_nmae.summaries import is_summary_file
+from polars_nmae.inputs.dtypes import is_blank
+from polars_nmae.inputs.frames import Data
+from polars_nmae.inputs.listing import File, is_parquet
+from polars_nmae.inputs.opening import of_columns, open_data
+from polars_nmae.inputs.parquet import parquet_parts
+from polars_nmae.inputs.stores import StorageOptions, is_url
+from polars_nmae.summaries.reading import is_summary
+
+Parts: TypeAlias = dict[str, pl.LazyFrame]
+"""Runs of like files, each under the label of its first."""
+Read: TypeAlias = Callable[[Sequence[File], Wanted], Parts]
 
 _ADVICE = {
     "utf8": "set --encoding, such as cp1252",
@@ -31,90 +36,98 @@ _ADVICE = {
 }
 
 
-def is_summary(name: str, store: StorageOptions | None) -> bool:
-    if not is_url(name):
-        return is_summary_file(Path(name))
-    with reaching(name, "read"):
-        return "polars_nmae" in pl.read_parquet_metadata(name, storage_options=store)
+class NotPlainError(Exception):
+    """A large CSV file was taken for plain, and the command has to run again on its text."""
+
+
+def is_binary(file: File) -> bool:
+    """Whether it is Parquet or a Delta table."""
+    return file.is_delta or is_url(file.name) or is_parquet(file.name, None)
 
 
 @contextmanager
-def reading(
-    names: Sequence[str], wanted: Wanted, options: CsvOptions, store: StorageOptions | None
-) -> Iterator[pl.LazyFrame]:
-    """All rows. If a query on them fails within this block, the error names the file at fault."""
-    frames = {}
-    for name in names:
-        with _naming(name):
-            frames[name] = _scan(name, wanted, options, store)
-    _require_like_keys(frames)
+def reading(every: Sequence[File], csv: CsvOptions, store: StorageOptions | None) -> Iterator[Read]:
+    """If a query on the files fails within this block, the error names the one at fault."""
+    texts = [Path(file.name) for file in every if not is_binary(file)]
+    can_run_again = all(path.is_file() for path in texts)
+    if not (can_run_again and any(path.stat().st_size >= SMALL_BYTES for path in texts)):
+        csv = replace(csv, as_text=True)
+    opened: list[tuple[File, Wanted]] = []
+
+    def read(files: Sequence[File], wanted: Wanted) -> Parts:
+        opened.extend((file, wanted) for file in files if can_run_again or is_binary(file))
+        return _parts(files, wanted, csv, store)
+
     try:
-        yield pl.concat(frames.values(), how="diagonal_relaxed")
-    except pl.exceptions.PolarsError:
-        for path, frame in frames.items():
-            with _naming(path):
-                frame.null_count().collect()
+        yield read
+    except (pl.exceptions.PolarsError, OSError, ValueError) as error:
+        if isinstance(error, ValueError) and str(error) != NOT_PLAIN:
+            raise
+        if not csv.as_text:
+            raise NotPlainError from None
+        for file, wanted in opened:
+            with _naming(file.label):
+                _parts([file], wanted, csv, store)[file.label].null_count().collect()
         raise
 
 
-def _require_like_keys(frames: Mapping[str, pl.LazyFrame]) -> None:
-    """As text, the number 1.0 of one file would not be the 1 of another."""
-    first: dict[str, tuple[str, pl.DataType]] = {}
-    for name, frame in frames.items():
-        for column, dtype in frame.collect_schema().items():
-            other, theirs = first.setdefault(column, (name, dtype))
-            kinds = (dtype, theirs)
-            if pl.String in kinds and any(
-                k.is_float() or k.is_decimal() or k in (pl.Datetime, pl.Boolean) for k in kinds
-            ):
-                raise ValueError(
-                    f"column {column!r} is {theirs} in {other} but {dtype} in {name}, so equal keys "
-                    "might not match; save the files in one format"
-                )
-
-
-def as_data(rows: pl.LazyFrame, names: Sequence[str]) -> Data:
-    """Parquet footers tell which columns have no nulls, which saves masking them."""
-    data = open_data(rows)
-    is_parquet = names and all(Path(name).suffix.lower() in PARQUET_SUFFIXES for name in names)
-    return replace(data, scan=partial(scan_with_footers, rows)) if is_parquet else data
+def _parts(
+    files: Sequence[File], wanted: Wanted, csv: CsvOptions, store: StorageOptions | None
+) -> Parts:
+    frames = {}
+    for are_binary, group in groupby(files, is_binary):
+        run = {file.label: file for file in group}
+        for label, data in parquet_parts([*run.values()], store).items() if are_binary else ():
+            with _naming(label):
+                if is_summary(run[label], store):
+                    raise ValueError("it is a summary, where rows are needed")
+                frames[label] = _picked(data, wanted)
+        for label, file in () if are_binary else run.items():
+            with _naming(label):
+                frames[label] = _scan(file, wanted, csv)
+    alike = (dict(run) for _, run in groupby(frames.items(), lambda p: p[1].collect_schema()))
+    return {next(iter(run)): pl.concat(run.values()) for run in alike}
 
 
 @contextmanager
-def _naming(path: str) -> Iterator[None]:
+def _naming(label: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
+    except (ValueError, TypeError, OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{label}: {str(error).removeprefix(f'{label}: ')}") from None
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().partition("\n")[0]
         advice = next((f"; {text}" for sign, text in _ADVICE.items() if sign in cause), "")
-        raise ValueError(f"{path}: {cause}{advice}") from None
+        raise ValueError(f"{label}: {cause}{advice}") from None
 
 
-def _scan(
-    name: str, wanted: Wanted, options: CsvOptions, store: StorageOptions | None
-) -> pl.LazyFrame:
-    path = Path(name)
-    match "url" if is_url(name) else path.suffix.lower():
-        case suffix if suffix in ("url", *PARQUET_SUFFIXES):
-            if is_summary(name, store):
-                raise ValueError("it is a summary, and the files before it are rows")
-            data = open_parquet(name, store, use_footers=False)
+def _scan(file: File, wanted: Wanted, csv: CsvOptions) -> pl.LazyFrame:
+    path = Path(file.name)
+    match Path(file.name.lower().removesuffix(".gz")).suffix:
         case ".arrow" | ".ipc" | ".feather":
-            data = open_data(pl.scan_ipc(path, glob=False))
+            return _picked(open_data(pl.scan_ipc(path, glob=False)), wanted)
         case ".arrows":
-            data = open_data(pl.read_ipc_stream(path))
+            return _picked(open_data(pl.read_ipc_stream(path)), wanted)
         case ".jsonl" | ".ndjson":
-            data = open_data(pl.scan_ndjson(path.read_bytes(), infer_schema_length=None))
-        case ".xlsx" | ".xls" | ".ods":
-            return scan_workbook(path, wanted, options)
-        case _:
-            return scan_text(path, wanted, options)
+            return _picked(_json_lines(unpacked(path).decode("utf-8-sig")), wanted)
+        case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+            return scan_workbook(file, wanted, csv)
+    return scan_text(file, wanted, csv)
+
+
+def _json_lines(text: str) -> Data:
+    """Polars' reader knows no NaN, and fails on an unused field whose type varies."""
+    lines = ",\n".join(line.strip() or "{}" for line in text.split("\n"))
+    records = [record for record in json.loads(f"[{lines}]") if record != {}]
+    if not all(isinstance(record, dict) for record in records):
+        raise ValueError("each line must be one JSON object")
+    names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, records)) for name in keys)
+    return of_columns({name: [record.get(name) for record in records] for name in names})
+
+
+def _picked(data: Data, wanted: Wanted) -> pl.LazyFrame:
     schema = data.preview()
     found = {name: schema.names()[at] for name, at in wanted.positions(schema.names()).items()}
-    for name in filter(wanted.is_number, found):
-        require_numeric(found[name], schema[found[name]], "number")
     columns = {name: literal_column(in_file) for name, in_file in found.items()}
     for name in (name for name in schema if wanted.dates and name not in found.values()):
         time = data.as_time(name)
@@ -122,23 +135,11 @@ def _scan(
             found.setdefault(name, name)
             columns.setdefault(name, literal_column(name) if time is None else time)
     frame = data.scan(list(dict.fromkeys(found.values()))).frame
-    return frame.select(column.alias(name) for name, column in columns.items())
-
-
-def typed_keys(
-    rows: pl.DataFrame, keys: Sequence[str], times: Sequence[str], time_format: str | None
-) -> pl.DataFrame:
-    """Read `times` as such, and `keys` as numbers where that spells each as it was written."""
-    for name in {*keys, *times}.intersection(rows.columns):
-        values = rows.get_column(name)
-        if values.dtype != pl.String:
+    for name in filter(wanted.is_number, found):
+        if (dtype := frame.collect_schema()[found[name]]).is_numeric():
             continue
-        if name in times:
-            rows = rows.with_columns(parse_times(values, time_format))
-            continue
-        for dtype in (pl.Int64, pl.Float64):
-            parts = (values.head(100), values)  # most text gives itself away at once
-            if all(part.cast(dtype, strict=False).cast(pl.String).equals(part) for part in parts):
-                rows = rows.with_columns(values.cast(dtype))
-                break
-    return rows
+        if is_blank(data, found[name]):
+            columns[name] = pl.lit(None, pl.Float64)
+        else:
+            require_numeric(found[name], dtype, "number")
+    return frame.with_columns(**columns).select(map(literal_column, columns))

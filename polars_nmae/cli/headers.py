@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from polars_nmae.core.columns import for_prediction, is_template, quantile_columns
 from polars_nmae.core.errors import listed, unknown
 from polars_nmae.core.metric import Metric, describe
-from polars_nmae.inputs import SCALES
+from polars_nmae.inputs.scales import SCALES
 from polars_nmae.metrics import Pinball
 
 
@@ -17,11 +17,15 @@ class Wanted:
     """Columns named by a template, which a model may lack."""
     numbers: frozenset[str]
 
+    tested: Sequence[str] = ()
+    """Columns that only conditions need."""
     optional_keys: Sequence[str] = ()
     dates: bool = False
     """Whether to keep the columns of dates, since they bear on what is independent."""
     everything: bool = False
     """Whether to keep all other columns too, as they may tell forecasts apart."""
+    compared: Sequence[str] = ()
+    """Columns that a condition compares with a number, and that are no keys."""
     with_quantiles: Sequence[str] = ()
     """The predictions whose quantile columns a metric may look for."""
 
@@ -59,11 +63,15 @@ class Wanted:
             return True
         return any(pred in self.with_quantiles for pred in quantile_columns([name]))
 
+    def is_spelled_number(self, name: str) -> bool:
+        """Whether to read the column as numbers, in a file that has only text."""
+        return name in self.compared or self.is_number(name)
+
     def positions(self, header: Sequence[str]) -> dict[str, int]:
         """Where each column is. An exact name wins over one in another letter case."""
         quantiles = {p: q for p, q in quantile_columns(header).items() if p in self.with_quantiles}
         found = {name: header.index(name) for own in quantiles.values() for name in own.values()}
-        for name in [*self.required, *self.optional, *self.optional_keys]:
+        for name in [*self.required, *self.tested, *self.optional, *self.optional_keys]:
             matches = [at for at, cell in enumerate(header) if cell == name] or [
                 at for at, cell in enumerate(header) if folded(cell) == folded(name)
             ]
@@ -72,7 +80,7 @@ class Wanted:
                 raise ValueError(f"column {name!r} is ambiguous among {alike}; rename one")
             if matches:
                 found[name] = matches[0]
-            elif name in self.required and name not in quantiles:
+            elif name in [*self.required, *self.tested] and name not in quantiles:
                 hint = "; name the scale, as in mase:scale=column" if name in SCALES else ""
                 raise ValueError(unknown("column", name, header) + hint)
         others = (at for at, name in enumerate(header) if name and at not in found.values())

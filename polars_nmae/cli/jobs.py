@@ -1,25 +1,33 @@
 """From a command's files and flags to the data and `Options` of an analysis."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars_nmae as pn
-from polars_nmae.cli.conditions import condition, require_true_order
-from polars_nmae.cli.csv import CsvOptions
-from polars_nmae.cli.files import as_data, is_summary
+from polars_nmae.cli.conditions import compared_with, condition, require_true_order
+from polars_nmae.cli.csv.cells import CsvOptions
+from polars_nmae.cli.files import is_binary, reading
 from polars_nmae.cli.headers import Wanted
+from polars_nmae.cli.joins import joined
 from polars_nmae.cli.metric_specs import parse_metric
 from polars_nmae.cli.options import Grouping, Scoring, Sources
-from polars_nmae.cli.tables import Reader
+from polars_nmae.cli.tables import history_of, read_tables
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.options import Options
-from polars_nmae.inputs import SCALES, find_sources
+from polars_nmae.inputs.listing import File, list_files
+from polars_nmae.inputs.opening import open_data
+from polars_nmae.inputs.parquet import with_footers
+from polars_nmae.inputs.scales import SCALES
+from polars_nmae.inputs.stores import location
 from polars_nmae.metrics.catalogue import Metrics
+from polars_nmae.summaries.reading import is_summary, summary_of
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ def opened(
     baseline: str | None = None,
     conditions: Sequence[str] = (),
     has_units: bool = True,
+    is_gated: bool = False,
 ) -> Iterator[Job]:
     """If a query on the job fails within this block, the error names the file at fault."""
     if grouping.independent_rows and (grouping.cluster or (scoring.time and not sources.history)):
@@ -64,39 +73,39 @@ def opened(
         raise ValueError(f"--independent-rows contradicts {other}; leave one out")
     if sources.history_time and not sources.history:
         raise ValueError("--history-time needs --history")
+    if not sources.is_joined and (sources.keep or sources.how != "full"):
+        raise ValueError("--keep and --how need --actuals, --model or --quantile")
     store, options = sources.storage_options(), _options(scoring, grouping, baseline, has_units)
-    found = [find_sources(f, store) if f else [] for f in (files, sources.actuals, sources.history)]
-    names, actuals, history = found
-    _require_other_file(output, [name for each in found for name in each])
+    paths = {"rows": files, "actuals": sources.actuals, "history": sources.history}
+    listed = {table: list_files(names, store) for table, names in paths.items() if names}
+    every = [file for each in listed.values() for file in each]
+    _require_other_file(output, [file.name for file in every])
     tests = list(filter(None, [scoring.where, *conditions]))
-    tested = [name for sql in tests for name in condition(sql).meta.root_names()]
-    if any(is_summary(name, store) for name in names[:1]):
-        summary = pn.read_summary(names, storage_options=store)
+    if is_summary(every[0], store):
+        summary = summary_of(listed["rows"], (), store)
         if tests and summary.keys:
-            values = summary.evaluate(by=[key for key in summary.keys if key in tested])
+            values = summary.evaluate(by=[k for k in summary.keys if k in compared_with(tests)])
             require_true_order(values.lazy(), tests)
         yield _of_summary(summary, scoring, sources, options)
         return
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
 
-    with ExitStack() as stack, _progress(names):
-        reader = Reader(stack, scoring, sources, csv, tested)
-        named = [key for key in (scoring.time, sources.cutoff) if key is not None]
-        wanted = _wanted(scoring, sources, grouping, baseline, [*named, *tested])
-        if sources.actuals or sources.model or sources.quantile:
-            rows, preds = reader.aligned(names, actuals, wanted)
-        else:
-            is_unsettled = has_units and scoring.time is None and not grouping.cluster
-            rows, preds = (
-                reader.read(names, replace(wanted, dates=is_unsettled), tested),
-                scoring.pred,
-            )
-        require_true_order(rows, tests)
-        if scoring.where:
+    wanted = _wanted(scoring, sources, grouping, baseline, tests)
+    wanted = replace(wanted, dates=has_units and scoring.time is None and not grouping.cluster)
+    with reading(every, csv, store) as read, _progress(every):
+        tables = read_tables(read, listed, wanted, scoring, sources, csv, tests)
+        rows, preds = tables["rows"], scoring.pred
+        if sources.is_joined:
+            rows, preds = joined(tables, wanted, scoring, sources, conditions, is_gated=is_gated)
+        elif scoring.where:
             rows = rows.filter(condition(scoring.where))
-        past = reader.history(history) if history else None
-        data = as_data(rows, [] if scoring.where or sources.on else names)
+        data = open_data(rows)
+        if not (sources.is_joined or scoring.where) and all(
+            is_binary(file) for file in listed["rows"]
+        ):
+            data = replace(data, scan=partial(with_footers, listed["rows"], rows))
+        past = history_of(tables["history"], scoring, sources) if sources.history else None
         yield Job(data, scoring.actual, preds, scoring.metrics(), replace(options, history=past))
 
 
@@ -118,17 +127,31 @@ def _options(
 
 
 def _wanted(
-    scoring: Scoring, sources: Sources, grouping: Grouping, baseline: str | None, keys: list[str]
+    scoring: Scoring, sources: Sources, grouping: Grouping, baseline: str | None, tests: list[str]
 ) -> Wanted:
     groups = [*grouping.cluster, *grouping.sum_to, *grouping.average_over, *sources.series]
     preds, weight = [*scoring.pred, *filter(None, [baseline])], [*filter(None, [scoring.weight])]
-    actual = str(scoring.actual)
-    wanted = Wanted.of(actual, preds, weight, [*scoring.by, *groups, *keys], scoring.metrics())
+    keys = [
+        *scoring.by,
+        *groups,
+        *(key for key in (scoring.time, sources.cutoff) if key is not None),
+    ]
+    wanted = Wanted.of(str(scoring.actual), preds, weight, keys, scoring.metrics())
+    kinds, kept_as_keys = compared_with(tests), {*keys, *sources.join_keys, *sources.keep}
+    # A float cannot tell long identifiers apart.
+    has_long_number = any(re.search(r"(?<![.\d])\d{16}", sql) for sql in tests)
+    compared = [n for n, kind in kinds.items() if kind == "number" and n not in kept_as_keys]
     supplied = SCALES if sources.history else ()
     # The scored rows need not have the history's time. If they do, it shows a history that leaks.
     if_there = [key for key in [sources.history_time] if key and key not in wanted.required]
     required = [name for name in wanted.required if name not in supplied]
-    return replace(wanted, required=required, optional_keys=if_there)
+    return replace(
+        wanted,
+        required=required,
+        tested=[name for name in kinds if name not in required],
+        optional_keys=if_there,
+        compared=[] if has_long_number else compared,
+    )
 
 
 def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options: Options) -> Job:
@@ -149,12 +172,14 @@ def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options
 def _require_other_file(output: Path | str | None, inputs: Sequence[str]) -> None:
     files = [Path(name) for name in inputs if Path(name).exists()]
     is_a_file = output is not None and Path(output).is_file()
-    if output in inputs or (is_a_file and any(file.samefile(str(output)) for file in files)):
+    if (output is not None and location(output) in inputs) or (
+        is_a_file and any(file.samefile(str(output)) for file in files)
+    ):
         raise ValueError(f"{output}: --output would overwrite an input file")
 
 
 @contextmanager
-def _progress(names: Sequence[str]) -> Iterator[None]:
+def _progress(names: Sequence[File]) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return

@@ -1,5 +1,6 @@
 """The options that commands share. The docstrings are their help."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +10,7 @@ from cyclopts import Parameter
 
 from polars_nmae.cli.metric_specs import parse_metric
 from polars_nmae.cli.output import Format
+from polars_nmae.core.errors import require
 from polars_nmae.core.metric import Metric
 
 
@@ -47,6 +49,10 @@ class Sources:
     """In a long table, the column that names the model; --pred is then the column of values."""
     quantile: str | None = None
     """In a long table, the column of quantile levels."""
+    keep: list[str] = field(default_factory=list)
+    """A further key of a forecast, such as its horizon. By default all other columns are keys."""
+    how: Literal["full", "left"] = "full"
+    """With left, actuals that have no forecast are dropped, and not counted as missing."""
     history: list[str] = field(default_factory=list)
     """A file of past actuals, for MASE and RMSSE. It has the columns --actual and a time."""
     history_time: str | None = None
@@ -63,7 +69,24 @@ class Sources:
     def storage_options(self) -> dict[str, Any] | None:
         if not all("=" in setting for setting in self.storage_option):
             raise ValueError("write each --storage-option as NAME=VALUE")
-        return dict(setting.split("=", 1) for setting in self.storage_option) or None
+        pairs = (setting.split("=", 1) for setting in self.storage_option)
+        # Polars wants numbers for its own settings, and text for those of the store.
+        is_ours = re.compile(r"max_retries|retry_.*|file_cache_ttl").fullmatch
+        return {k: _number(k, v) if is_ours(k) else v for k, v in pairs} or None
+
+    @property
+    def is_joined(self) -> bool:
+        return bool(self.actuals or self.model or self.quantile)
+
+    @property
+    def join_keys(self) -> dict[str, str]:
+        """The actuals' name for each."""
+        return {ours: theirs or ours for ours, _, theirs in (k.partition("=") for k in self.on)}
+
+
+def _number(name: str, text: str) -> float:
+    require(bool(re.fullmatch(r"\d+(\.\d+)?", text)), f"--storage-option {name}", text, "a number")
+    return int(text) if text.isdecimal() else float(text)
 
 
 @Parameter(name="*", group="Segments and units")
@@ -100,6 +123,10 @@ class Table:
     """Exit with 1 if over this share of a segment's actuals went unscored; 0.05 under any gate."""
     strict: bool = False
     """Under a gate, also exit with 1 where the data cannot tell."""
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.fail_above or self.fail_below or self.max_missing is not None)
 
     def limits(self, side: Literal["above", "below"]) -> dict[str, float]:
         """Of two limits on one column, the stricter holds."""

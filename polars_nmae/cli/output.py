@@ -15,7 +15,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_nmae.core.columns import literal_column
-from polars_nmae.inputs import atomic_write
+from polars_nmae.inputs.writing import atomic_write
 
 Format: TypeAlias = Literal["table", "markdown", "csv", "json", "parquet"]
 

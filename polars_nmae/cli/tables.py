@@ -1,99 +1,127 @@
 """The tables that a command names: its rows, their actuals and a history."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 import polars_nmae as pn
-from polars_nmae.cli.csv import CsvOptions
-from polars_nmae.cli.files import reading, typed_keys
+from polars_nmae.cli.conditions import Kind, compared_with, require_true_order
+from polars_nmae.cli.csv.cells import CsvOptions
+from polars_nmae.cli.files import Parts, Read, is_binary
 from polars_nmae.cli.headers import Wanted
+from polars_nmae.cli.keys import Key, read_alike
 from polars_nmae.cli.options import Scoring, Sources
-from polars_nmae.core.columns import quantile_columns
-from polars_nmae.inputs import collect
+from polars_nmae.core.columns import literal_column
+from polars_nmae.inputs.dtypes import stacked
+from polars_nmae.inputs.frames import collect
+from polars_nmae.inputs.listing import File
+from polars_nmae.inputs.opening import open_data
 
 
-@dataclass(frozen=True)
-class Reader:
-    stack: ExitStack
-    """Holds each `reading` open, so that a later error can name its file."""
-    scoring: Scoring
-    sources: Sources
-    csv: CsvOptions
-    tested: list[str]
-    """The columns in SQL conditions."""
-
-    @property
-    def times(self) -> list[str]:
-        names = (self.scoring.time, self.sources.history_time, self.sources.cutoff)
-        return [name for name in names if name is not None]
-
-    def read(
-        self,
-        names: Sequence[str],
-        wanted: Wanted,
-        numbers: Sequence[str],
-        renamed: dict[str, str] | None = None,
-    ) -> pl.LazyFrame:
-        """`numbers` are the keys to read as numbers if they are."""
-        files = reading(names, wanted, self.csv, self.sources.storage_options())
-        rows = self.stack.enter_context(files).rename(renamed or {})
-        texts = {name for name, dtype in rows.collect_schema().items() if dtype == pl.String}
+def read_tables(
+    read: Read,
+    files: Mapping[str, Sequence[File]],
+    wanted: Wanted,
+    scoring: Scoring,
+    sources: Sources,
+    csv: CsvOptions,
+    tests: Sequence[str],
+) -> dict[str, pl.LazyFrame]:
+    """The "rows", and any "actuals" and "history", with keys that can be compared."""
+    kinds, on = compared_with(tests), sources.join_keys if sources.is_joined else {}
+    if sources.is_joined:
+        tables = _sides(read, files, wanted, scoring, sources)
+    else:
+        tables = {"rows": read(files["rows"], wanted)}
         # A column of text that nothing names was kept because it spells dates.
-        unnamed = texts - {*wanted.required, *wanted.optional_keys} if wanted.dates else set()
-        times = [*self.times, *unnamed]
-        if not texts & {*numbers, *times}:
-            return rows
-        # Text can be told from dates and numbers only by all of it, so the rows are loaded.
-        return typed_keys(collect(rows), numbers, times, self.scoring.time_format).lazy()
+        named = {*wanted.required, *wanted.tested, *wanted.optional_keys}
+        kinds |= {n: "time" for n in _texts(tables["rows"]) if wanted.dates and n not in named}
+    if sources.history:
+        keys = [*sources.series, _history_time(scoring, sources)]
+        tables["history"] = read(files["history"], Wanted.of(str(scoring.actual), [], [], keys, []))
 
-    def aligned(
-        self, names: Sequence[str], actuals: Sequence[str], wanted: Wanted
-    ) -> tuple[pl.LazyFrame, list[str]]:
-        """A row for each case, and the names of the models."""
-        sources, preds = self.sources, self.scoring.pred
-        on = {ours: theirs or ours for ours, _, theirs in (k.partition("=") for k in sources.on)}
-        if not on:
-            raise ValueError("--actuals, --model and --quantile need --on, the keys of a case")
-        whole, numbers, truth = replace(wanted, everything=True), [*on, *self.tested], None
-        forecasts = self.read(names, replace(whole, required=[*on, *preds]), numbers)
-        if actuals:
-            whole = replace(whole, required=[*on.values(), str(self.scoring.actual)])
-            truth = self.read(
-                actuals, whole, numbers, {theirs: ours for ours, theirs in on.items()}
-            )
-        if not (sources.model or sources.quantile):
-            schema = forecasts.collect_schema()
-            quantiles = {name for own in quantile_columns(schema).values() for name in own.values()}
-            keep = [name for name in schema if name not in {*preds, *quantiles}]
-            return pn.align(forecasts, truth, on=list(on), keep=keep), preds
-        if len(preds) > 1:
-            raise ValueError("with --model or --quantile, give one --pred: the column of values")
-        rows = pn.align(
-            forecasts,
-            truth,
-            on=list(on),
-            value=preds[0],
-            model=sources.model,
-            quantile=sources.quantile,
-        )
-        if sources.model:
-            models = forecasts.select(pl.col(sources.model).cast(pl.String).unique())
-            preds = sorted(collect(models).to_series())
-        return rows, preds
+    def read_key(names: Sequence[str], kind: Kind, parts: Sequence[Parts]) -> None:
+        is_joined = any(name in on for name in names)
+        read_alike(parts, Key(names, kind, is_joined, scoring.time_format, csv.decimal_comma))
 
-    def history(self, names: Sequence[str]) -> pn.History:
-        sources, actual = self.sources, str(self.scoring.actual)
-        if (time := sources.history_time or self.scoring.time) is None:
-            raise ValueError("--history needs --history-time or --time")
-        numbers = [key for key in sources.series if key in {*self.tested, *sources.on}]
-        return pn.History(
-            self.read(names, Wanted.of(actual, [], [], [*sources.series, time], []), numbers),
-            actual,
-            series=sources.series,
-            time=time,
-            season=int(sources.season) if sources.season.isdecimal() else sources.season,
-            cutoff=sources.cutoff,
+    times = {n for n in (scoring.time, sources.history_time, sources.cutoff) if n is not None}
+    read_key(sorted(times), "time", [*tables.values()])
+    shared = {**dict.fromkeys(sources.series, "text"), **dict.fromkeys(on, "unknown"), **kinds}
+    for name in shared.keys() - times:
+        read_key([name], shared[name], [*tables.values()])  # type: ignore[arg-type]
+    for table, parts in tables.items():
+        if len(parts) > 1 and not all(map(is_binary, files[table])):
+            for name in _texts(parts) - shared.keys() - times:
+                read_key([name], "text", [parts])
+    whole = {table: _stacked(parts) for table, parts in tables.items()}
+    for table in whole.keys() - {"history"}:
+        require_true_order(whole[table], tests)
+    return whole
+
+
+def _sides(
+    read: Read,
+    files: Mapping[str, Sequence[File]],
+    wanted: Wanted,
+    scoring: Scoring,
+    sources: Sources,
+) -> dict[str, Parts]:
+    """Any column that the command needs may be on either side."""
+    if not (on := sources.join_keys):
+        raise ValueError("--actuals, --model and --quantile need --on, the keys of a case")
+    needed = [*wanted.required, *wanted.tested, *wanted.optional_keys]
+    either = replace(wanted, tested=(), optional_keys=needed, dates=False)
+    labels = [name for name in (sources.model, sources.quantile) if name is not None]
+    required = [*on, *scoring.pred, *labels, *sources.keep]
+    ours = read(files["rows"], replace(either, required=required, everything=not sources.keep))
+    tables = {"rows": ours}
+    if sources.actuals:
+        taken = {*scoring.pred, *labels, *on}
+        others = [name for name in needed if name not in taken]
+        required = [*on.values(), str(scoring.actual)]
+        theirs = read(files["actuals"], replace(either, required=required, optional_keys=others))
+        # A key keeps the actuals' name for it too, if that is needed and means nothing else.
+        unused = (
+            {*on.values()} - {*on} - ({*needed} - {*next(iter(ours.values())).collect_schema()})
         )
+        copies = {key: literal_column(name) for key, name in on.items()}
+        tables["actuals"] = {k: f.with_columns(**copies).drop(unused) for k, f in theirs.items()}
+    for table, parts in tables.items():  # a join loads its rows anyway, and text is slow to reread
+        if not all(map(is_binary, files[table])):
+            parts.update({label: collect(frame).lazy() for label, frame in parts.items()})
+    return tables
+
+
+def _texts(parts: Parts) -> set[str]:
+    schemas = (frame.collect_schema() for frame in parts.values())
+    return {name for schema in schemas for name in schema if schema[name] == pl.String}
+
+
+def _stacked(parts: Parts) -> pl.LazyFrame:
+    """A file has been checked for the columns that it must have, so any other may be null."""
+    names = list(dict.fromkeys(name for frame in parts.values() for name in frame.collect_schema()))
+    complete = {
+        label: frame.with_columns(
+            pl.lit(None).alias(n) for n in {*names} - {*frame.collect_schema()}
+        )
+        for label, frame in parts.items()
+    }
+    return stacked({label: open_data(frame) for label, frame in complete.items()}).scan(names).frame
+
+
+def _history_time(scoring: Scoring, sources: Sources) -> str:
+    if (time := sources.history_time or scoring.time) is None:
+        raise ValueError("--history needs --history-time or --time")
+    return time
+
+
+def history_of(rows: pl.LazyFrame, scoring: Scoring, sources: Sources) -> pn.History:
+    return pn.History(
+        rows,
+        str(scoring.actual),
+        series=sources.series,
+        time=_history_time(scoring, sources),
+        season=int(sources.season) if sources.season.isdecimal() else sources.season,
+        cutoff=sources.cutoff,
+    )

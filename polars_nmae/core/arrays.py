@@ -30,12 +30,16 @@ def is_array(value: Any) -> bool:
 def to_series(name: str, values: Any) -> pl.Series:
     if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
         return _from_pandas(name, values)
+    if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
+        return _from_pandas(name, sys.modules["pandas"].Series(values))
     if is_instance(values, "numpy.ma", "MaskedArray"):
         is_masked = pl.Series(sys.modules["numpy.ma"].getmaskarray(values))
         return to_series(name, values.data).set(is_masked, None)
     is_objects = is_instance(values, "numpy", "ndarray") and values.dtype == object
     if is_objects or isinstance(values, list | tuple):
         return _from_objects(name, list(values))
+    if is_instance(values, "pyarrow", "Array") or is_instance(values, "pyarrow", "ChunkedArray"):
+        require_readable(name, values.type)
     return pl.Series(name, values)
 
 
@@ -61,6 +65,11 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
         starts = _from_pandas(name, sys.modules["pandas"].PeriodIndex(values).start_time)
         is_days = values.dtype.name.removeprefix("period[").lstrip("0123456789")[0] in "BDWMQY"
         return starts.dt.date() if is_days else starts
+    if is_instance(values.dtype, "pandas", "CategoricalDtype") and values.dtype.ordered:
+        levels = _from_pandas(name, values.dtype.categories)
+        if not levels.is_sorted() or levels.dtype == pl.String:
+            levels = levels.cast(pl.String).cast(pl.Enum(levels.cast(pl.String)))
+        return levels.gather(pl.Series(values.array.codes).cast(pl.Int64).replace(-1, None))
     array = None
     with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
         array = pa.array(values, from_pandas=True)
@@ -68,10 +77,33 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
         return _from_objects(name, values.to_numpy(object, na_value=None).tolist())
     if "extension<pandas." in str(array.type):  # intervals
         array = pa.array(values.astype("string"), from_pandas=True)
+    require_readable(name, array.type)
     series = pl.Series(name, array)
     # Arrow-backed columns keep their NaN through the conversion.
     is_extension = not hasattr(values.dtype, "char")
     return series.fill_nan(None) if series.dtype.is_float() and is_extension else series
+
+
+def is_readable(arrow_type: Any) -> bool:
+    """Polars panics on the others."""
+    import pyarrow as pa
+
+    zone, types = getattr(arrow_type, "tz", None) or "", pa.types
+    is_odd_offset = zone.startswith(("+", "-")) and not zone.endswith("00")
+    foreign = (types.is_interval, types.is_union, types.is_decimal256, types.is_run_end_encoded)
+    inner = [arrow_type.field(index).type for index in range(arrow_type.num_fields)]
+    inner += [arrow_type.value_type] if types.is_dictionary(arrow_type) else []
+    return not (is_odd_offset or any(is_a(arrow_type) for is_a in foreign)) and all(
+        map(is_readable, inner)
+    )
+
+
+def require_readable(name: str, arrow_type: Any) -> None:
+    if not is_readable(arrow_type):
+        raise TypeError(
+            f"Polars cannot read column {name!r} of type {arrow_type}; cast it to a plain "
+            "number, a duration or a timestamp with a named time zone"
+        )
 
 
 def aggregate_arrays(arrays: Mapping[str, Any], expr: pl.Expr) -> float | None:

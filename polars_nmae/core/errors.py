@@ -11,6 +11,8 @@ import polars as pl
 
 _MARK = "polars-nmae: "
 _NAMES_SHOWN = 12
+# A URL's query and password, and a store's reply, which may quote the request's signature.
+_SECRETS = re.compile(r"""\?[\w.-]+=[^\s'"]*|(?<=://)[^/\s:]*:[^/\s]*@|(?s:</Code>.*)""")
 
 
 def listed(names: Iterable[object]) -> str:
@@ -24,6 +26,22 @@ def unknown(kind: str, name: str, known: Collection[str]) -> str:
         return f"unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?"
     more = ", ..." if len(known) > _NAMES_SHOWN else ""
     return f"unknown {kind} {name!r}; there are: {listed(list(known)[:_NAMES_SHOWN])}{more}"
+
+
+def without_secrets(text: str) -> str:
+    return _SECRETS.sub("", text)
+
+
+def strip_secrets(error: BaseException | None, known: Iterable[str] = ()) -> None:
+    """In place and down the chain, since a log may show an error that `from None` hides."""
+    known = [secret for secret in known if len(secret) > 3]
+    while error is not None:
+        text = without_secrets(str(error))
+        for secret in known:
+            text = text.replace(secret, "...")
+        if text != str(error):
+            error.args = (text,)
+        error = error.__cause__ or error.__context__
 
 
 def is_number(value: object) -> bool:
@@ -70,12 +88,15 @@ def fail_if(condition: pl.Expr, message: str | pl.Expr, otherwise: pl.Expr) -> p
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Turn a `fail_if` into a ValueError that holds only its message."""
+    """Turn a `fail_if` into a ValueError that holds only its message. No URL keeps its secrets."""
     try:
         yield
     except pl.exceptions.InvalidOperationError as error:
         if found := re.search(f'{_MARK}(.*?)"(?:, "|, …|\\])', str(error)):
             raise ValueError(found[1]) from None
+        raise
+    except (OSError, pl.exceptions.ComputeError) as error:
+        strip_secrets(error)
         raise
 
 

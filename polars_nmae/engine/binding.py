@@ -16,7 +16,9 @@ from polars_nmae.engine.options import Options
 from polars_nmae.engine.segments import Segments
 from polars_nmae.engine.stored import Stored, StoredSource, refuse_if_rows_matter
 from polars_nmae.engine.units import Units, assumed_units, varying
-from polars_nmae.inputs import Columns, Resolver, iso_times, open_data, reusable
+from polars_nmae.inputs.columns import Columns, Resolver
+from polars_nmae.inputs.frames import iso_times, reusable
+from polars_nmae.inputs.opening import open_data
 from polars_nmae.metrics.catalogue import Metrics, labelled_metrics
 
 

@@ -21,7 +21,8 @@ from polars_nmae.engine.segments import (
 from polars_nmae.engine.stored import StoredSource
 from polars_nmae.engine.sums import summed
 from polars_nmae.engine.units import Units, in_blocks, pooled_times
-from polars_nmae.inputs import History, collect
+from polars_nmae.inputs.frames import collect
+from polars_nmae.inputs.history import History
 from polars_nmae.metrics.catalogue import METRICS
 
 Source: TypeAlias = RowSource | StoredSource

@@ -19,7 +19,7 @@ from polars_nmae.engine.linear import Linear, averaged, linearise, spread
 from polars_nmae.engine.moments import RUNG_RATIO, Ladder, LevelError, products, signed_error
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.tables import statistics_of, with_scores
-from polars_nmae.inputs import SMALL_ROWS
+from polars_nmae.inputs.frames import SMALL_ROWS
 from polars_nmae.uncertainty.intervals import critical_value, interval
 from polars_nmae.uncertainty.layout import Floats, Mask
 from polars_nmae.uncertainty.variances import SHORT_SERIES, Spread

@@ -11,7 +11,8 @@ from polars_nmae.core.errors import require
 from polars_nmae.engine.options import Options
 from polars_nmae.engine.segments import group_column, key_column
 from polars_nmae.engine.units import Units, choose_units
-from polars_nmae.inputs import Columns, History, Resolver, as_list
+from polars_nmae.inputs.columns import Columns, Resolver, as_list
+from polars_nmae.inputs.history import History
 
 
 class Keys:

@@ -18,7 +18,10 @@ from polars_nmae.core.errors import unknown
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.trace import inputs_suffix
 from polars_nmae.engine.rows import ABSENT, Model, RowSource
-from polars_nmae.inputs import SCALES, Columns, History, Resolver, as_list, rounding_of
+from polars_nmae.inputs.columns import Columns, Resolver, as_list
+from polars_nmae.inputs.frames import rounding_of
+from polars_nmae.inputs.history import History
+from polars_nmae.inputs.scales import SCALES
 
 
 class Numbers:

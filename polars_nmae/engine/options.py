@@ -9,7 +9,9 @@ import polars as pl
 from polars_nmae.core.columns import Input
 from polars_nmae.core.errors import require_choice, require_count, require_fraction
 from polars_nmae.engine.segments import Subtotals
-from polars_nmae.inputs import Columns, History, StorageOptions, as_list
+from polars_nmae.inputs.columns import Columns, as_list
+from polars_nmae.inputs.history import History
+from polars_nmae.inputs.stores import StorageOptions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

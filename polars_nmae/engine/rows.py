@@ -11,7 +11,7 @@ from polars_nmae.core.scope import Scope
 from polars_nmae.core.statistics import Count, Statistic, Sum, Tally, scored_count
 from polars_nmae.core.trace import Inputs, Trace, inputs_suffix, trace_of
 from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SUMMED_ROWS, Segments, aggregate
-from polars_nmae.inputs import collect
+from polars_nmae.inputs.frames import collect
 
 ABSENT = "input:absent"
 """Stands for a column, such as a quantile, that a model does not have."""

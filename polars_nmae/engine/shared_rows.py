@@ -18,7 +18,7 @@ from polars_nmae.engine.cells import PATTERN, by_model, to_frame
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS
 from polars_nmae.engine.stored import BATCH, StoredSource
-from polars_nmae.inputs import reusable
+from polars_nmae.inputs.frames import reusable
 from polars_nmae.uncertainty.layout import Indices
 
 Pair: TypeAlias = tuple[int, int]

@@ -7,7 +7,9 @@ import polars as pl
 
 from polars_nmae.engine.rows import Model, RowSource
 from polars_nmae.engine.segments import SCORED_ROWS, SUMMED_ROWS, Segments, aggregate
-from polars_nmae.inputs import CUTOFF, SCALES, SCORED_TIME, SUM, History, collect, reusable
+from polars_nmae.inputs.frames import collect, reusable
+from polars_nmae.inputs.history import CUTOFF, SCORED_TIME, SUM, History
+from polars_nmae.inputs.scales import SCALES
 
 
 def summed(

@@ -9,7 +9,7 @@ import polars as pl
 from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import listed
 from polars_nmae.engine.segments import users_name
-from polars_nmae.inputs import SMALL_ROWS, collect, reusable
+from polars_nmae.inputs.frames import SMALL_ROWS, collect, reusable
 from polars_nmae.uncertainty import BLOCKS
 
 MOST_TIMES = 65_536

@@ -12,7 +12,7 @@ import polars as pl
 from polars_nmae.core.errors import is_number, require, require_choice, require_fraction, unknown
 from polars_nmae.gates.roles import Roles, Row, roles_of
 from polars_nmae.gates.rules import Limit, Rules
-from polars_nmae.inputs import collect
+from polars_nmae.inputs.frames import collect
 
 _MAX_MISSING = 0.05
 _MOST_LISTED = 50

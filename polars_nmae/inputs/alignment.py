@@ -1,6 +1,7 @@
 """`align`: forecasts and actuals from two tables, long or wide, as one row per case."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, Literal
 
 import polars as pl
@@ -8,7 +9,9 @@ import polars as pl
 from polars_nmae.core.columns import literal_column, quantile_name, require_numeric
 from polars_nmae.core.errors import fail_if, listed, require, require_choice, require_distinct
 from polars_nmae.inputs.columns import Columns, Resolver
-from polars_nmae.inputs.frames import collect, common_dtype, reusable
+from polars_nmae.inputs.dtypes import key_casts
+from polars_nmae.inputs.frames import Data, collect, reusable
+from polars_nmae.inputs.matches import refuse_no_match, require_one_actual, require_shared_cases
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.stores import StorageOptions
 
@@ -33,7 +36,8 @@ def align(
     """Join forecasts to their actuals, with one row per case and a column per model and quantile.
 
     Two actuals for one key, or two forecasts for one case, model and level, raise an error that
-    shows the key. No row is doubled, and none is lost.
+    shows the key. So do tables that share no key, and models that a further column keeps apart. No
+    row is doubled, and none is lost.
 
     Parameters
     ----------
@@ -41,7 +45,7 @@ def align(
         Any data that `evaluate` takes. Leave `actuals` out if the forecasts' table holds them.
     on
         The keys that the two tables share, or a dict from each name in `forecasts` to its name in
-        `actuals`.
+        `actuals`. Without `actuals`, it includes each key that is a number.
     value
         The column of forecasts in a long table. Leave it out for a column per model.
     model
@@ -79,9 +83,25 @@ def align(
     │ 3   ┆ 30  ┆ null ┆ null │
     └─────┴─────┴──────┴──────┘
     """
+    tables = [t if t is None else open_data(t, storage_options) for t in (forecasts, actuals)]
+    return aligned(*tables, on=on, value=value, model=model, quantile=quantile, keep=keep, how=how)
+
+
+def aligned(
+    opened: Any,
+    truth: Data | None,
+    *,
+    on: str | Sequence[str] | Mapping[str, str],
+    value: str | None,
+    model: str | None,
+    quantile: str | None,
+    keep: Columns | None,
+    how: str,
+    actual: str | None = None,
+) -> Any:
+    """`actual` is the column of actual values, where the caller knows it."""
     require_choice("how", how, ("full", "left"))
     require(value is not None or not (model or quantile), "value", value, "the column of forecasts")
-    opened = open_data(forecasts, storage_options)
     resolver = Resolver(opened)
     keys = list(resolver.many(list(on) if isinstance(on, Mapping) else on, "on"))
     require(bool(keys), "on", on, "at least one key")
@@ -91,6 +111,7 @@ def align(
         "of on, value, model and quantile", [*keys, *named], "give each its own column"
     )
     others = [name for name in resolver.names if name not in {*keys, *named}]
+    is_chosen = keep is not None
     if keep is None:
         keep = [name for name in others if value or not resolver.preview[name].is_numeric()]
     kept = {
@@ -101,48 +122,68 @@ def align(
         *map(literal_column, [*keys, *named, *wide]), *kept.values()
     )
 
-    rows, case, order = rows.with_row_index(_ROW), [*keys, *kept], [_ROW]
-    if value is None or not (model or quantile):
-        cases = _once_each(
-            rows, case, "forecasts", "name the columns that tell them apart in keep="
-        )
+    # A connection has one result open at a time, so a stream is read before the next is opened.
+    is_long = bool(value and (model or quantile))
+    rows = (reusable(rows) if is_long or not opened.is_lazy else rows).with_row_index(_ROW)
+    case, order = [*keys, *kept], [_ROW]
+    if value and is_long:
+        cases, models = _pivoted(rows, case, value, model, quantile)
     else:
-        cases = _pivoted(reusable(rows), case, value, model, quantile)
-    is_lazy = opened.is_lazy
-    if actuals is not None:
-        truth = open_data(actuals, storage_options)
+        advice = "name the columns that tell them apart in keep="
+        cases = _once_each(rows, case, "forecasts", advice)
+        models = {value: pl.lit(True)} if value else {}
+    numbers = [name for name in kept if rows.collect_schema()[name].is_numeric()]
+    if actual is not None or (is_chosen and len(numbers) > 1):
+        numbers = [name for name in numbers if name == actual]
+    if truth is not None:
         theirs = [on[key] for key in keys] if isinstance(on, Mapping) else keys
-        cases = _joined(cases, case, Resolver(truth), dict(zip(theirs, keys, strict=True)), how)
-        is_lazy, order = is_lazy or truth.is_lazy, [_ROW, _THEIR_ROW]
+        cases, their_keys = _joined(cases, case, truth, dict(zip(theirs, keys, strict=True)), how)
+        order = [_ROW, _THEIR_ROW]
+
+    def checked(result: pl.DataFrame) -> pl.DataFrame:
+        has_forecast = pl.col(_ROW).is_not_null()
+        if truth is None:
+            if numbers:
+                require_one_actual(result, models, case, numbers)
+        elif not result.select((has_forecast & pl.col(_THEIR_ROW).is_not_null()).any()).item():
+            refuse_no_match(
+                result.filter(has_forecast)[keys], their_keys, may_be_early=how == "left"
+            )
+        if kept and len(models) > 1 and not is_chosen:
+            require_shared_cases(result, models, keys, list(kept))
+        return result
+
     # Sorting once is much quicker than keeping the order through each step.
-    cases = cases.sort(order, nulls_last=True).drop(order)
-    return cases if is_lazy else collect(cases)
+    cases = cases.sort(order, nulls_last=True)
+    if opened.is_lazy or (truth is not None and truth.is_lazy):
+        whole = {"predicate_pushdown": False, "projection_pushdown": False, "slice_pushdown": False}
+        return cases.map_batches(checked, **whole).drop(order)  # type: ignore[arg-type]
+    return checked(collect(cases)).drop(order)
 
 
 def _joined(
-    cases: pl.LazyFrame, case: list[str], actuals: Resolver, keys: Mapping[str, str], how: Any
-) -> pl.LazyFrame:
-    actuals.many(list(keys), "on")
-    observed = [name for name in actuals.many(list(actuals.names), "actual") if name not in keys]
+    cases: pl.LazyFrame, case: list[str], actuals: Data, keys: Mapping[str, str], how: Any
+) -> tuple[pl.LazyFrame, pl.LazyFrame]:
+    """The cases with their actuals, and the actuals' keys."""
+    Resolver(actuals).many(list(keys), "on")
+    observed = [name for name in actuals.names if name not in keys]
     ours, on = cases.collect_schema(), list(keys.values())
     if shared := [name for name in observed if name in ours]:
         raise ValueError(
             f"both tables have {listed(shared)}; add a key to on=, or drop or rename one"
         )
-    truth = actuals.scan().frame.rename(keys).with_row_index(_THEIR_ROW)
-    theirs = truth.collect_schema()
-    casts = [pl.col(key).cast(common_dtype(key, ours[key], theirs[key], _SIDES)) for key in on]
-    truth = _once_each(
-        truth, on, "actuals", "keep one of them, or add the key that tells them apart to on="
+    truth = actuals.scan(list(actuals.names)).frame.rename(keys).with_row_index(_THEIR_ROW)
+    truth, theirs = truth if actuals.is_lazy else reusable(truth), truth.collect_schema()
+    our_casts, their_casts = zip(
+        *(key_casts(key, key, (ours[key], theirs[key]), _SIDES) for key in on), strict=True
     )
-    joined = cases.with_columns(casts).join(
-        truth.with_columns(casts),
-        on,
-        how,
-        nulls_equal=True,
-        coalesce=True,
+    truth = truth.with_columns(their_casts)
+    advice = "keep one of them, or add the key that tells them apart to on="
+    joined = cases.with_columns(our_casts).join(
+        _once_each(truth, on, "actuals", advice), on, how, nulls_equal=True, coalesce=True
     )
-    return joined.select(map(literal_column, dict.fromkeys([*case, *observed, *ours, _THEIR_ROW])))
+    columns = dict.fromkeys([*case, *observed, *ours, _THEIR_ROW])
+    return joined.select(map(literal_column, columns)), truth.select(map(literal_column, on))
 
 
 def _once_each(rows: pl.LazyFrame, keys: Sequence[str], what: str, advice: str) -> pl.LazyFrame:
@@ -163,7 +204,8 @@ def _unless_repeated(
 
 def _pivoted(
     rows: pl.LazyFrame, case: list[str], value: str, model: str | None, quantile: str | None
-) -> pl.LazyFrame:
+) -> tuple[pl.LazyFrame, dict[str, pl.Expr]]:
+    """The cases, and for each model whether it has a forecast in one."""
     require_numeric(value, rows.collect_schema()[value], "value")
     labels = [name for name in (model, quantile) if name is not None]
     distinct = collect(rows.select(labels).unique().head(MAX_FORECAST_COLUMNS + 1))
@@ -204,7 +246,11 @@ def _pivoted(
         .with_columns(literal_column(median).alias(name) for name, median in medians.items())
     )
     advice = "keep one of them, or name the columns that tell them apart in keep="
-    return _unless_repeated(cases, case, "forecasts of one model and level", advice)
+    models = {
+        name: pl.any_horizontal(literal_column(column).is_not_null() for _, column in own)
+        for name, own in groupby(zip(slots, columns, strict=True), lambda pair: pair[0][0])
+    }
+    return _unless_repeated(cases, case, "forecasts of one model and level", advice), models
 
 
 def _levels(values: pl.Series) -> list[float | None]:

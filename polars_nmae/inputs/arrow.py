@@ -1,11 +1,12 @@
 """Data that arrives as Arrow. Columns are picked first, since Polars panics on some types."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
 import polars as pl
 
+from polars_nmae.core.arrays import is_readable, require_readable
 from polars_nmae.inputs.frames import Data, Scan
 
 _opened_readers: WeakSet[Any] = WeakSet()
@@ -60,28 +61,14 @@ def _streamed(stream: Any) -> Scan:
 def _opened(schema: Any, scan: Any) -> Data:
     def checked(names: list[str]) -> Scan:
         for field in map(schema.field, names):
-            if not _is_readable(field.type):
-                raise TypeError(
-                    f"Polars cannot read column {field.name!r} of type {field.type}; cast it to a "
-                    "number, a duration or a timestamp with a named time zone"
-                )
+            require_readable(field.name, field.type)
         return scan(names)  # type: ignore[no-any-return]
 
-    return Data(schema.names, partial(_preview, schema), checked)
-
-
-def _is_readable(dtype: Any) -> bool:
-    import pyarrow as pa
-
-    zone = getattr(dtype, "tz", None) or ""
-    is_odd_offset = zone.startswith(("+", "-")) and not zone.endswith("00")
-    inner = (_is_readable(dtype.field(index).type) for index in range(dtype.num_fields))
-    is_foreign = pa.types.is_interval(dtype) or pa.types.is_union(dtype)
-    return not (is_odd_offset or is_foreign) and all(inner)
+    return Data(schema.names, cache(partial(_preview, schema)), checked)
 
 
 def _preview(schema: Any) -> pl.Schema:
     import pyarrow as pa
 
-    readable = (f if _is_readable(f.type) else f.with_type(pa.binary()) for f in schema)
+    readable = (f if is_readable(f.type) else f.with_type(pa.binary()) for f in schema)
     return pl.DataFrame(pa.schema(readable).empty_table()).schema

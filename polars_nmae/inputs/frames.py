@@ -72,34 +72,3 @@ def rounding_of(dtype: pl.DataType) -> float:
     if dtype.is_float() or dtype.is_decimal():
         return 2.0**-22 if dtype == pl.Float32 else 1e-14
     return 0.0
-
-
-def _same_kind(one: pl.DataType, other: pl.DataType) -> bool:
-    """Whether keys of the two dtypes can be matched without changing what they mean."""
-
-    def kind(dtype: pl.DataType) -> object:
-        if dtype in (pl.String, pl.Categorical, pl.Enum):
-            return "text"
-        if isinstance(dtype, pl.Datetime):
-            return ("datetime", dtype.time_zone)
-        return "integer" if dtype.is_integer() else dtype
-
-    return pl.Null in (one, other) or kind(one) == kind(other)
-
-
-def common_dtype(
-    name: str, one: pl.DataType, other: pl.DataType, sides: Sequence[str]
-) -> pl.DataType:
-    """A dtype that holds the keys of both sides exactly."""
-    if one == other or pl.Null in (one, other):
-        return other if one == pl.Null else one
-    times = [dtype for dtype in (one, other) if isinstance(dtype, pl.Datetime)]
-    if pl.Date in (one, other) and times and not times[0].time_zone:
-        return times[0]
-    if not _same_kind(one, other):
-        raise TypeError(f"{name!r} is {one} in {sides[0]} but {other} in {sides[1]}; cast one")
-    if times:
-        return max(times, key=lambda dtype: ["ms", "us", "ns"].index(dtype.time_unit))
-    if one.is_integer():
-        return pl.Int128() if {one, other} & {pl.UInt64(), pl.Int128()} else pl.Int64()
-    return pl.String()

@@ -11,15 +11,17 @@ import polars as pl
 from polars_nmae.core.columns import require_numeric
 from polars_nmae.core.errors import fail_if, require, require_choice, require_distinct
 from polars_nmae.inputs.columns import Resolver
-from polars_nmae.inputs.frames import collect, common_dtype, reusable, rounding_of
+from polars_nmae.inputs.dtypes import common_dtype, key_casts
+from polars_nmae.inputs.frames import collect, reusable, rounding_of
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.scales import LAST, PAIRS, SCALES, scales_of, summed_pairs
-from polars_nmae.inputs.seasons import ACTUAL, RUN, TIME, Season, seasonal_pairs
+from polars_nmae.inputs.seasons import ACTUAL, RUN, TIME, Season, seasonal_pairs, stamped_period
 from polars_nmae.inputs.stores import StorageOptions
 
 CUTOFF = "history:cutoff"
 SCORED_TIME = "history:scored time"
 SUM = "history:sum"
+_NUMBER = "history:series number"
 _SIDES = ("the scored data", "the history")
 
 
@@ -86,7 +88,9 @@ class History:
         _, times = resolver.one(time, "time")
         _, values = resolver.one(actual, "actual")
         rows = resolver.scan().frame.select(
-            *named.values(), times.alias(TIME), values.alias(ACTUAL)
+            *map(pl.Expr.alias, named.values(), self.series_columns),
+            times.alias(TIME),
+            values.alias(ACTUAL),
         )
         self._schema = rows.collect_schema()
         require_numeric(actual, self._schema[ACTUAL], "actual")
@@ -109,8 +113,10 @@ class History:
         >>> pn.History(train, "y", series=[], time="t", season=1).scales().collect().row(0)
         (2.0, 5.0, 2)
         """
-        table = self._deferred(list(SCALES), None).drop(LAST)
-        return table.rename({CUTOFF: self.cutoff} if self.cutoff else {})
+        names = dict(zip(self.series_columns, self.series, strict=True))
+        names |= {CUTOFF: self.cutoff} if self.cutoff else {}
+        require_distinct("columns", [*names.values(), *SCALES, PAIRS], "rename the key")
+        return self._deferred(list(SCALES), None).drop(LAST).rename(names)
 
     def loaded(self) -> "History":
         """A copy that holds its rows, and so can be sent to another machine."""
@@ -169,16 +175,19 @@ class History:
             )
         else:
             dtype = common_dtype(self.cutoff, schema[CUTOFF], time, _SIDES)
-            # An as-of join never matches null keys, so null is spelled apart from every value.
-            spelled = [("=" + pl.col(key).cast(pl.String)).fill_null("").alias(key) for key in on]
-            rows, table = (
-                f.with_columns(*spelled, pl.col(CUTOFF).cast(dtype)) for f in (rows, table)
+            rows, table = (f.with_columns(pl.col(CUTOFF).cast(dtype)) for f in (rows, table))
+            if on:  # An as-of join matches neither null nor nested keys, so each gets a number.
+                table = table.with_row_index(_NUMBER).with_columns(pl.first(_NUMBER).over(on))
+                table = table if cutoffs is None else collect(table).lazy()
+                numbers = table.select(*on, _NUMBER).unique(_NUMBER)
+                rows = rows.join(numbers, on, "left", nulls_equal=True, maintain_order="left")
+            rows = rows.sort(CUTOFF, maintain_order=True).join_asof(
+                table.drop(on), on=CUTOFF, by=_NUMBER if on else None, check_sortedness=False
             )
-            rows = rows.sort(CUTOFF, maintain_order=True)
-            rows = rows.join_asof(table, on=CUTOFF, by=on or None, check_sortedness=False)
         if SCORED_TIME not in schema:
             return rows
         dtype = common_dtype(self.time, schema[SCORED_TIME], time, _SIDES)
+        dtype = time if time == pl.Date else dtype  # a date covers its whole day
         is_known = pl.col(SCORED_TIME).cast(dtype) <= pl.col(LAST).cast(dtype)
         message = (
             f"the history reaches to the {self.time!r} of a scored row or beyond, so its scale would "
@@ -188,26 +197,19 @@ class History:
         return rows.with_columns(fail_if(is_known, message, pl.col(s)).alias(s) for s in scales)
 
     def _matched(self, rows: pl.LazyFrame, past: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.LazyFrame]:
-        """Both frames with the series keys under one name and dtype."""
-        schema, names = (
-            rows.collect_schema(),
-            dict(zip(self.series, self.series_columns, strict=True)),
-        )
-        casts = [
-            pl.col(column).cast(common_dtype(name, schema[column], self._schema[name], _SIDES))
-            for name, column in names.items()
-        ]
-        return rows.with_columns(casts), past.rename(names).with_columns(casts)
+        """Both frames with the series keys in one dtype."""
+        schema = rows.collect_schema()
+        for name, column in zip(self.series, self.series_columns, strict=True):
+            ours, theirs = key_casts(name, column, (schema[column], self._schema[column]), _SIDES)
+            rows, past = rows.with_columns(ours), past.with_columns(theirs)
+        return rows, past
 
     def _deferred(
         self, scales: list[str], sums: pl.DataFrame | None, cutoffs: pl.Series | None = None
     ) -> pl.LazyFrame:
         # How best to pair the values depends on their order, which only the rows can tell.
-        keys = (
-            {name: self._schema[name] for name in self.series}
-            if sums is None
-            else {SUM: sums.schema[SUM]}
-        )
+        series = {name: self._schema[name] for name in self.series_columns}
+        keys = series if sums is None else {SUM: sums.schema[SUM]}
         time = self._schema[TIME]
         schema = (
             keys | ({CUTOFF: time} if self.cutoff else {}) | dict.fromkeys(scales, pl.Float64())
@@ -224,7 +226,7 @@ class History:
     ) -> pl.DataFrame:
         skip_zeros = self.leading_zeros == "skip"
         found, heads = seasonal_pairs(
-            self._rows.collect(), self.series, self.season, skip_zeros=skip_zeros
+            self._rows.collect(), self.series_columns, self.season, skip_zeros=skip_zeros
         )
         pairs, keys = found.lazy(), heads.lazy()
         if sums is not None:
@@ -246,6 +248,11 @@ class History:
             if sums is None
             else table.rename({RUN: SUM})
         )
+        if period := stamped_period(found):
+            last = pl.col(LAST).dt.truncate(period).dt.offset_by(period)
+            table = table.with_columns(
+                last.dt.offset_by("-1d" if self.season.dtype == pl.Date else "-1ms")
+            )
         result = table.rename({TIME: CUTOFF}, strict=False).select(columns).collect()
         return result if self.series or self.cutoff or result.height else result.clear(1)
 

@@ -107,6 +107,18 @@ def seasonal_pairs(
     return rows.select(RUN, TIME, slot, ACTUAL, EARLIER, FOUND, *begun), heads.drop(TIME)
 
 
+def stamped_period(rows: pl.DataFrame) -> str | None:
+    """The month, quarter or year that each row of `seasonal_pairs` stands for, if it is one."""
+    if not rows[TIME].dtype.is_temporal():
+        return None
+    month = pl.col(TIME).dt.year() * 12 + pl.col(TIME).dt.month()
+    for part in (rows.head(100), rows):  # shorter steps give themselves away at once
+        steps = part.select(month.diff().filter(pl.col(RUN).diff() == 0)).to_series()
+        if steps.min() == 0:
+            return None
+    return {1: "1mo", 3: "1q", 12: "1y"}.get(steps.min()) if steps.min() == steps.median() else None  # type: ignore[arg-type]
+
+
 def _in_runs(
     rows: pl.DataFrame, series: list[str], time_name: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -133,7 +145,9 @@ def _in_runs(
     if out_of_step.is_empty():
         return runs, heads
     twice = out_of_step.select(*series, pl.col(TIME).alias(time_name)).row(0, named=True)
-    where = ", ".join(f"{name}={value}" for name, value in twice.items())
+    where = ", ".join(
+        f"{name.removeprefix('history:key:')}={value}" for name, value in twice.items()
+    )
     raise ValueError(
         f"the history has more than one row for {where}; remove the duplicates, "
         "or add the key that tells them apart to series="

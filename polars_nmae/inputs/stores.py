@@ -1,60 +1,95 @@
-"""Parquet files in object stores, through Polars' own I/O."""
+"""Local paths and object stores, which are reached through Polars' own I/O."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import unquote
 
 import polars as pl
 
+from polars_nmae.core.errors import strip_secrets, without_secrets
+
+PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = dict[str, Any]
 """Credentials, an endpoint and the like, as `pl.scan_parquet` takes them."""
+T = TypeVar("T")
 
 _SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "adl")
 _READ_ONLY_SCHEMES = ("http", "https", "hf")
+_REQUESTS_AT_ONCE = 16
 
 
-def is_url(path: str | os.PathLike[str]) -> bool:
-    return "://" in str(path)
+def is_url(name: str) -> bool:
+    return "://" in name
+
+
+def location(path: PathLike) -> str:
+    """A URL, or an absolute path. Links stay, since a link's own folder may hold a key."""
+    name = str(path)
+    if name.startswith("file://"):
+        name = unquote(re.sub(r"^file://(localhost)?(/(?=[A-Z]:))?", "", name))
+    elif is_url(name):
+        return name
+    elif re.match(r"[a-z][a-z0-9+]+:/", name):
+        raise ValueError(f"{without_secrets(name)} is a URL that lost a slash; pass it as text")
+    return Path(name).expanduser().absolute().as_posix().rstrip("/") + "/" * name.endswith("/")
 
 
 @contextmanager
-def reaching(url: str, verb: str) -> Iterator[None]:
-    """Name the object in any error. Its query may hold a signature, and is left out."""
-    shown = url.partition("?")[0]
-    if url.partition("://")[0] not in (*_SCHEMES, *(_READ_ONLY_SCHEMES if verb == "read" else ())):
+def reaching(name: str, options: StorageOptions | None, verb: str = "read") -> Iterator[None]:
+    """Name the object in any error of its store, and keep secrets out of the whole chain."""
+    if not is_url(name):
+        yield
+        return
+    shown = without_secrets(name)
+    if name.partition("://")[0] not in (*_SCHEMES, *(_READ_ONLY_SCHEMES if verb == "read" else ())):
         raise ValueError(f"cannot {verb} {shown}: give a path, or an s3://, gs:// or az:// URL")
     try:
         yield
-    except (OSError, pl.exceptions.PolarsError) as error:
+    except Exception as error:
+        private = (v for k, v in (options or {}).items() if re.search("(?i)key|secret|token", k))
+        strip_secrets(error, map(str, private))
+        if not isinstance(error, OSError):
+            raise
         cause = " ".join(str(error).split())
         raise OSError(
             f"cannot {verb} {shown}; check the bucket, the server and storage_options: {cause}"
         ) from None
 
 
-def list_objects(url: str, options: StorageOptions | None) -> list[str]:
-    """The objects that a URL, a prefix or a glob stands for."""
-    url += "**/*.parquet" if url.endswith("/") else ""
-    with reaching(url, "read"):
-        # No column is read: the names come with the rows that the footers count.
-        rows = pl.scan_parquet(
-            url,
+def for_each(read: Callable[[str], T], names: Sequence[str]) -> list[T]:
+    """Requests to a store wait side by side."""
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list((pool.map if any(map(is_url, names)) else map)(read, names))
+
+
+def list_objects(prefix: str, options: StorageOptions | None) -> list[str]:
+    # Polars' public scans open what they list, and so fail on the first stray file.
+    from polars.io._expand_paths import _expand_paths
+
+    with reaching(prefix, options):
+        return _expand_paths(f"{prefix}**/*", storage_options=options).collect()["path"].to_list()
+
+
+def first_bytes(name: str, options: StorageOptions | None) -> bytes:
+    """The four that tell a format. A pipe gives none, since reading would use them up."""
+    if not is_url(name):
+        with Path(name if Path(name).is_file() else os.devnull).open("rb") as stream:
+            return stream.read(4)
+    with reaching(name, options):
+        lines = pl.scan_csv(
+            name,
             storage_options=options,
-            include_file_paths="name",
-            schema={},
+            glob=False,
+            has_header=False,
+            quote_char=None,
+            encoding="utf8-lossy",
+            schema={"start": pl.String},
             extra_columns="ignore",
-            hive_partitioning=False,
+            truncate_ragged_lines=True,
         )
-        names = rows.select(pl.col("name").unique().sort()).collect()["name"].to_list()
-    if not names and "*" in url:
-        raise FileNotFoundError(f"no object with rows matches {url!r}")
-    return names or [url]
-
-
-def write_object(
-    frame: pl.DataFrame, url: str, metadata: Mapping[str, str], options: StorageOptions | None
-) -> None:
-    """A store shows an object only once all of it has arrived."""
-    with reaching(url, "write"):
-        frame.write_parquet(url, metadata=dict(metadata), storage_options=options)
+        return str(lines.head(1).collect()["start"].first()).encode()[:4]

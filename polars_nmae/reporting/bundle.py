@@ -9,7 +9,7 @@ from functools import cache
 import platformdirs
 import vl_convert
 
-from polars_nmae.inputs import atomic_write
+from polars_nmae.inputs.writing import atomic_write
 
 _BUILD = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())"
 

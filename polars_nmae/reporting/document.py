@@ -11,7 +11,10 @@ from polars_nmae.core.errors import needs_extra
 from polars_nmae.core.metric import LossMetric
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.options import Options
-from polars_nmae.inputs import Columns, History, PathLike, StorageOptions, atomic_write
+from polars_nmae.inputs.columns import Columns
+from polars_nmae.inputs.history import History
+from polars_nmae.inputs.stores import PathLike, StorageOptions
+from polars_nmae.inputs.writing import atomic_write
 from polars_nmae.metrics import MAE
 from polars_nmae.metrics.catalogue import Metrics, labelled_metrics
 from polars_nmae.summaries import Summary

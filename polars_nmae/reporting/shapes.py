@@ -11,7 +11,7 @@ from polars_nmae.core.columns import quantile_name
 from polars_nmae.core.trace import inputs_suffix
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.rows import RowSource
-from polars_nmae.inputs import collect
+from polars_nmae.inputs.frames import collect
 from polars_nmae.metrics import CRPS, Below
 from polars_nmae.reporting.bins import round_step
 

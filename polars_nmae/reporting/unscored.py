@@ -9,7 +9,7 @@ from polars_nmae.core.metric import Metric, describe
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import NO_ACTUAL
-from polars_nmae.inputs import collect
+from polars_nmae.inputs.frames import collect
 
 NAN, INFINITY, NO_WEIGHT = "NaN", "∞", "no or zero weight"
 _LACKING = {"scale": "no scale", "baseline": "no baseline"}

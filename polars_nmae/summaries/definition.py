@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from polars_nmae.core.metric import Metric
-from polars_nmae.inputs import duration_text
+from polars_nmae.inputs.seasons import duration_text
 from polars_nmae.metrics.catalogue import METRICS
 
 FORMAT_VERSION = 2

@@ -3,8 +3,7 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -13,16 +12,16 @@ from pathlib import Path
 import polars as pl
 
 from polars_nmae.core.columns import literal_column
-from polars_nmae.core.errors import listed
+from polars_nmae.core.errors import listed, without_secrets
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine.segments import PRED
 from polars_nmae.engine.stored import BATCH
-from polars_nmae.inputs import Paths, StorageOptions, find_sources, is_url, reaching
+from polars_nmae.inputs.listing import File, Paths, is_parquet, list_files
+from polars_nmae.inputs.stores import StorageOptions, for_each, is_url, reaching
 from polars_nmae.summaries.definition import BATCHES_KEY, METADATA_KEY, Definition, require_alike
 from polars_nmae.summaries.summary import Summary, stacked, stored_statistics
 
-_UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_DOWNLOADS_AT_ONCE = 16
+_UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def read_summary(
@@ -55,20 +54,26 @@ def read_summary(
     >>> pn.read_summary("scores").evaluate().select("n", "mae").row(0)
     (2, 3.0)
     """
-    names = find_sources(source, storage_options)
+    return summary_of(list_files(source, storage_options), metrics, storage_options)
+
+
+def summary_of(
+    files: Sequence[File], metrics: Iterable[type[Metric] | Metric], options: StorageOptions | None
+) -> Summary:
+    for file in (file for file in files if file.is_delta):
+        raise ValueError(f"{file.label} is a Delta table, which holds rows and not summaries")
+    names = [file.label for file in files]
     # Each file is read once, so that a rewrite cannot come between its metadata and its rows.
-    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        each = pool.map if any(map(is_url, names)) else map
-        contents = dict(
-            zip(names, each(partial(_content, options=storage_options), names), strict=True)
-        )
-    parse, definitions, batches = cache(Definition.from_json), {}, []
+    read = for_each(partial(_content, options=options), [file.name for file in files])
+    contents = dict(zip(names, read, strict=True))
+    parse, definitions, batches, schemas = cache(Definition.from_json), {}, [], set()
     for name, content in contents.items():
         with _naming(name):
             metadata = pl.read_parquet_metadata(io.BytesIO(content))
             if METADATA_KEY not in metadata:
                 raise ValueError("it is a Parquet file, but Summary.write_parquet did not write it")
             definitions[name] = parse(metadata[METADATA_KEY])
+            schemas.add(metadata.get("ARROW:schema", name))
             batches += json.loads(metadata.get(BATCHES_KEY, "[null]"))
     definition = require_alike(definitions)
 
@@ -78,8 +83,8 @@ def read_summary(
     columns = [*definition.keys, PRED, *statistics, BATCH]
     # Older files have the signed errors only if one of their metrics needs them.
     optional = pl.selectors.by_name({"sum_error"} - set(columns), require_all=False)
-    # One scan is several times quicker; if it fails, reading file by file finds out why.
-    if None not in batches and len(set(batches)) == len(batches):
+    # One scan is several times quicker, but casts by rules of its own, and names no file at fault.
+    if len(schemas) == 1 and None not in batches and len(set(batches)) == len(batches):
         with suppress(*_UNREADABLE):
             cells = (
                 pl.scan_parquet(list(contents.values()))
@@ -97,11 +102,10 @@ def read_summary(
     return stacked(summaries)
 
 
-def is_summary_file(path: Path) -> bool:
-    if not path.is_file():  # reading from a pipe would use it up
-        return False
-    with suppress(*_UNREADABLE), path.open("rb") as stream:
-        return METADATA_KEY in pl.read_parquet_metadata(stream)
+def is_summary(file: File, options: StorageOptions | None) -> bool:
+    with suppress(*_UNREADABLE), reaching(file.name, options):
+        if not file.is_delta and (is_url(file.name) or is_parquet(file.name, options)):
+            return METADATA_KEY in pl.read_parquet_metadata(file.name, storage_options=options)
     return False
 
 
@@ -109,7 +113,7 @@ def _content(name: str, options: StorageOptions | None) -> bytes:
     if not is_url(name):
         return Path(name).read_bytes()
     # Polars has no way to fetch bytes, so the file is put together again in memory.
-    with reaching(name, "read"):
+    with _naming(without_secrets(name)), reaching(name, options):
         metadata = pl.read_parquet_metadata(name, storage_options=options)
         cells = pl.read_parquet(name, storage_options=options, glob=False, hive_partitioning=False)
     ours: dict[str, str] = {key: metadata[key] for key in [METADATA_KEY] if key in metadata}

@@ -21,15 +21,10 @@ from polars_nmae.engine.rows import row_counts
 from polars_nmae.engine.segments import PRED, Segments, Subtotals, key_column
 from polars_nmae.engine.stored import BATCH, Stored, StoredSource, refuse_if_rows_matter
 from polars_nmae.engine.tables import wanted_by
-from polars_nmae.inputs import (
-    Columns,
-    History,
-    PathLike,
-    StorageOptions,
-    atomic_write,
-    is_url,
-    write_object,
-)
+from polars_nmae.inputs.columns import Columns
+from polars_nmae.inputs.history import History
+from polars_nmae.inputs.stores import PathLike, StorageOptions
+from polars_nmae.inputs.writing import write_parquet
 from polars_nmae.metrics import Bias
 from polars_nmae.metrics.catalogue import Metrics
 from polars_nmae.summaries.definition import (
@@ -182,10 +177,7 @@ class Summary(Stored):
         cells = without_gaps(self._cells)
         batches = json.dumps(cells[BATCH].unique().to_list())
         metadata = {METADATA_KEY: self._definition.to_json(), BATCHES_KEY: batches}
-        if is_url(name := str(path).removeprefix("file://")):
-            return write_object(cells, name, metadata, storage_options)
-        with atomic_write(path) as stream:
-            cells.write_parquet(stream, metadata=metadata)
+        write_parquet(cells, path, metadata, storage_options)
 
     @cached_property
     def _with_gaps(self) -> pl.DataFrame:

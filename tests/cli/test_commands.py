@@ -75,7 +75,7 @@ def test_a_long_log_with_actuals_and_a_history_in_other_files(table):
 
 def test_an_object_store(run, table, store, bucket):  # noqa: F811
     ROWS.write_parquet(f"{bucket}/rows.parquet", storage_options=store)
-    options = [f"--storage-option={k}={v}" for k, v in store.items() if k != "max_retries"]
+    options = [f"--storage-option={k}={v}" for k, v in store.items()]
     summarize = ["summarize", f"{bucket}/rows.parquet", *MODELS, f"--output={bucket}/s/0.parquet"]
     assert run(*summarize, *options)[0] == 0
     assert_frame_equal(
@@ -102,6 +102,8 @@ def test_named_missing_values_and_keys_that_might_not_match(run, table):  # noqa
     assert table("evaluate", "in.csv", *score, "--missing=-", "--missing=ND")["n"].item() == 1
     pl.DataFrame({"k": [1.0], "y": 1, "p": 2}).write_parquet("in.parquet")
     score += ["--missing=-", "--missing=ND"]
+    assert table("evaluate", "in.csv", "in.parquet", *score)["k", "n"].rows() == [(1, 2)]
+    Path("in.csv").write_text("k,y,p\n01,1,2\n")
     assert "equal keys might not match" in run("evaluate", "in.csv", "in.parquet", *score)[2]
 
 

@@ -1,6 +1,7 @@
 """A table saved as CSV gives the clean result or exit 2, and never another number."""
 
 import csv
+import gzip
 import io
 import json
 from pathlib import Path
@@ -104,3 +105,74 @@ def test_many_small_files(run):  # noqa: F811
         json.loads(run("evaluate", "*.csv", "--actual=y", "--pred=p", "--format=json")[1])[0]["mae"]
         == 29.5
     )
+
+
+LATE_LINES = [
+    *(
+        "b,1,2,3",
+        "b,1,,3",
+        "b,1,2,",
+        "",
+        ",,,",
+        ",1,2,3",
+        '"",1,2,3',
+        '"b","1","2","3"',
+        "b,1,nan,3",
+    ),
+    *(
+        " a ,1,2,3",
+        "a\u00a0,1 ,2,3",
+        "b,1,NA,3",
+        'b,1,"1,200.5",3',
+        "b,1,x,3",
+        "b,1,2,x",
+        "b,1,2,3\r",
+    ),
+    *("b,1,2", "b,1,2,3,", "b,1,2,3,4", "Source: ledger", "Total,1,2,3", "a Total,1,2,3"),
+    *(
+        "b,1,2,Sum",
+        'b",1,2,3\nb,1,2,3\nb",1,2,3',
+        '"b,1,2,3\nb,1,2,3\nb",1,2,3',
+        '"two\nlines",1,2,3',
+    ),
+]
+
+
+@pytest.mark.parametrize("first", ["a,0,1.5,7", "a,0,1.5,"])
+@pytest.mark.parametrize("line", LATE_LINES)
+def test_a_large_file_that_begins_plainly_reads_as_its_text(score_text, first, line):  # noqa: F811
+    content = f"g,y,p,other\n{first}\n" + f"a,0,1.5,{7:040}\n" * 22_000 + f"{line}\na,0,1.5,7\n"
+    assert score_text(content) == score_text(content, "--as-text")
+
+
+def test_a_plain_file_is_read_once_and_typed(score_text, monkeypatch):  # noqa: F811
+    for step in ("check_lines", "parse_numbers"):
+        monkeypatch.delattr(f"polars_nmae.cli.csv.reader.{step}")
+    content = '"g","y","p"\n' + '"Consumer goods",1e3,-2.5\n' * 50_000 + "\n"
+    assert json.loads(score_text(content)[1])[0]["mae"] == 1002.5
+
+
+def test_json_lines_and_packed_files(run):  # noqa: F811
+    score = ["--actual=y", "--pred=p", "--by=k", "--format=json"]
+    lines = '{"k":1,"y":0,"p":2,"z":1}\n\n{"k":1,"y":0,"z":[1]}\r\n{"k":2,"y":0,"p":NaN}\n'
+    Path("in.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+    rows = json.loads(run("evaluate", "in.jsonl.gz", *score)[1])
+    assert [(row["n_missing"], row["mae"]) for row in rows] == [(1, 2), (0, "NaN")]
+    packed = gzip.compress(b"k,y,p\n" + b"1,2,3\n" * 99)
+    for name, content, cause in [
+        ("cut.csv.gz", packed[:-12], "ended"),
+        ("bad.csv.gz", packed[:12] + b"\xff" * 20, ""),
+        ("cut.jsonl", lines[:-9].encode(), "line 4"),
+        ("bad.xlsx", b"k,y,p", "not a workbook"),
+    ]:
+        Path(name).write_bytes(content)
+        code, _, err = run("evaluate", name, *score)
+        assert (code, err.count("\n"), f": {name}: " in err, cause in err) == (2, 1, True, True)
+
+
+def test_a_damaged_page_names_its_file(run):  # noqa: F811
+    for name in "abc":
+        pl.DataFrame({"y": range(9000), "p": 1}).write_parquet(f"d/{name}.parquet", mkdir=True)
+    content = Path("d/b.parquet").read_bytes()
+    Path("d/b.parquet").write_bytes(content[:4] + b"\xff" * 200 + content[204:])
+    assert "d/b.parquet" in run("evaluate", "d", "--actual=y", "--pred=p")[2]

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 
+import duckdb
 import polars as pl
 import pytest
 from hypothesis import given
@@ -114,3 +115,44 @@ def test_a_lazy_query_checks_for_duplicates_whatever_it_selects():
     rows = pn.align(LOG[[0, 1, 2, 2]].lazy(), TRUTH, **LONG)
     with pytest.raises(pl.exceptions.InvalidOperationError, match="day=2"):
         pn.evaluate(rows, "y", "b").collect()
+
+
+def test_tables_that_share_no_key():
+    for log in (LOG, LOG.lazy()):
+        with pytest.raises(ValueError, match=r"forecasts have day=1, the actuals day=11$"):
+            pn.align(log, TRUTH.with_columns(pl.col("day") + 10), **LONG).lazy().collect()
+    assert pn.align(LOG, TRUTH.clear(), **LONG)["y"].null_count() == 2
+    early = pn.align(LOG, TRUTH.with_columns(pl.col("day") - 10), **LONG, how="left")
+    assert early["y"].null_count() == 2
+
+
+@pytest.mark.parametrize("runs", ["wxyz", "xxyy", "xxxy"])
+def test_a_column_that_parts_models(runs):
+    log = pl.DataFrame({"day": 1, "lag": 1, "model": [*"abcd"], "run": [*runs], "v": 1})
+    for rows in (log, log.lazy()):
+        with pytest.raises(ValueError, match=r"share no row, because they differ in 'run';.*keep="):
+            pn.rank(pn.align(rows, TRUTH, **LONG), "y", [*"abcd"]).lazy().collect()
+    assert pn.align(log, TRUTH, **LONG, keep="lag").height == 3
+    assert pn.align(log, TRUTH, **LONG, keep="run", how="left").height == len(set(runs))
+    in_turn = log.with_columns(day=pl.int_range(4))
+    assert pn.align(in_turn, TRUTH, **LONG).height == 4
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": "y"}, {"model": None, "keep": ["y"]}])
+def test_one_model_has_one_actual_for_a_case(options):
+    log = {"day": 1, "lag": 1, "model": "a", "y": [10, 100], "v": 9}
+    with pytest.raises(ValueError, match=r"two rows for day=1 that differ only in 'y'"):
+        pn.align(log, **LONG | options)
+    assert pn.align(log | {"lag": [1, 2]}, **LONG | options | {"on": ["day", "lag"]}).height == 2
+
+
+def test_models_may_disagree_on_an_actual_now_and_then():
+    log = {"day": [1, 1, 2, 2], "model": [*"abab"], "y": [10, 10, 20, 21], "v": 9}
+    assert pn.align(log, **LONG)["y", "b"].rows() == [(10, 9), (20, None), (21, 9)]
+
+
+@pytest.mark.parametrize("options", [LONG, {"on": "day", "keep": "model"}])
+def test_two_relations_of_one_connection(options):
+    connection = duckdb.connect()
+    log, truth = (connection.from_arrow(frame.to_arrow()) for frame in (LOG, TRUTH))
+    assert_frame_equal(pn.align(log, truth, **options), pn.align(LOG, TRUTH, **options))

@@ -300,3 +300,41 @@ def test_dated_series_are_summed_by_date_however_the_season_is_given(season):
     history = pn.History(train.with_columns(days), "y", series="id", time="t", season=season)
     table = pn.evaluate(test, "y", "p", "mase", sum_to="t", history=history)
     assert table["mase"].item() == close(6.3)
+
+
+@pytest.mark.parametrize(("step", "season"), [("1mo", "1mo"), ("1mo", 1), ("3mo", "1q")])
+def test_a_stamp_covers_its_whole_month_or_quarter(step, season):
+    last = dt.date(2024, 6 if step == "1mo" else 4, 1)
+    times = pl.date_range(dt.date(2023, 1, 1), last, step, eager=True)
+    train = pl.DataFrame({"t": times, "y": range(len(times))})
+    history = pn.History(train, "y", series=[], time="t", season=season)
+
+    def mase(time):
+        return pn.evaluate({"t": [time], "y": 0, "p": 2}, "y", "p", "mase", history=history)["mase"]
+
+    for time in (dt.date(2024, 6, 30), dt.datetime(2024, 6, 30, 23)):
+        with pytest.raises(ValueError, match="values from the future"):
+            mase(time)
+    assert mase(dt.date(2024, 7, 1)).item() == 2
+
+
+@pytest.mark.parametrize("cutoff", [None, "cutoff"])
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("k", [{"a": "x,y", "b": "z"}, {"a": "x", "b": "y,z"}]),
+        ("k", [dt.timedelta(1), None]),
+        ("k", [dt.time(1, 0, 0, 1), dt.time(1, 0, 0, 2)]),
+        *((name, ["a", "b"]) for name in ("stretch", "n_pairs", "sum", "change", "mase_scale")),
+    ],
+)
+def test_series_keys_of_any_dtype_and_name(name, keys, cutoff):
+    train = pl.DataFrame({name: keys * 2, "t": [1, 1, 2, 2], "y": [0, 0, 1, 4]})
+    history = pn.History(train, "y", series=name, time="t", season=1, cutoff=cutoff)
+    test = pl.DataFrame({name: keys, "cutoff": 2, "y": 0, "p": 4})
+    assert pn.evaluate(test, "y", "p", "mase", history=history)["mase"].item() == 2.5
+    if name in ("n_pairs", "mase_scale"):
+        with pytest.raises(ValueError, match=name):
+            history.scales()
+    else:
+        assert name in history.scales().collect()

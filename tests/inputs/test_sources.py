@@ -1,5 +1,7 @@
 """No kind of input loses or changes a row, and only the columns used are converted."""
 
+from decimal import Decimal
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from polars_nmae.inputs import open_data
+from polars_nmae.inputs.opening import open_data
 from tests.support import close, sample
 
 FRAME = sample(300).with_columns(q=pl.when(pl.col("x") > 9).then("q"))
@@ -156,3 +158,43 @@ def test_dates_are_seen_in_every_kind_of_data():
     for data in (frame, frame.to_pandas(), frame.to_arrow(), frame.to_dict(as_series=False)):
         with pytest.raises(ValueError, match=r"time='day'.*cluster=\[\]"):
             mae(data, ci=0.9)
+
+
+ODD_COLUMNS = [
+    pa.array([0], pa.timestamp("us", "+05:30")),
+    pa.array([Decimal(1)], pa.decimal256(50, 2)),
+    pa.RunEndEncodedArray.from_arrays([1], ["a"]),
+    pa.array([[0]], pa.list_(pa.timestamp("us", "+05:30"))),
+    pa.array([0], pa.timestamp("us", "+05:30")).dictionary_encode(),
+]
+
+
+@pytest.mark.parametrize("column", ODD_COLUMNS, ids=lambda column: str(column.type))
+def test_an_unused_column_of_any_type(column, tmp_path):
+    table = pa.table({"y": [1], "p": [3], "odd": column})
+    kinds = [
+        table,
+        table.to_pandas(types_mapper=pd.ArrowDtype),
+        {"y": [1], "p": [3], "odd": column},
+    ]
+    if not pa.types.is_run_end_encoded(column.type):
+        (tmp_path / "k=a").mkdir()
+        pa.parquet.write_table(table, tmp_path / "k=a/0.parquet")
+        assert mae(tmp_path, by="k") == [2]
+        kinds += [tmp_path, table.to_pandas()]
+    for data in kinds:
+        assert mae(data, cs.starts_with("p"), ci=0.9) == [2]
+
+
+def test_pandas_arrays_and_categories():
+    y = pd.array([0, None, 0, 0], dtype="Int64")
+    assert pn.MAE()(y, pd.array([1, 2, 3, None], dtype="Float64")) == 2
+    levels = {"text": ["low", "mid", "high"], "numbers": [2, 10, 30], "falling": [30, 10, 2]}
+    keys = {name: pd.Categorical(v[::-1], v, ordered=True) for name, v in levels.items()}
+    keys["cut"] = pd.cut([150, 50, 5], [0, 9, 99, 999])
+    for name, key in keys.items():
+        columns = {"y": y[:3], "p": [3, 2, 1], name: key}
+        for data in (columns, pd.DataFrame(columns), pd.DataFrame(columns).set_index(name)):
+            assert mae(data, by=name) == [1, None, 3]
+    data = {"y": 0, "p": [1, 2], "k": pd.Categorical([None, 10], [2, 10], ordered=True)}
+    assert pn.evaluate(data, "y", "p", by="k")["k"].to_list() == [10, None]

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,38 @@ def test_scorers_pick_what_scikit_learns_own_pick():
     weighted = pn.scorer("mae")(model, features, y, sample_weight=weights)
     assert weighted == close(-pn.MAE()(y, model.predict(features), weights))
     assert "mae" in repr(pn.scorer("mae"))
+
+
+@pytest.mark.parametrize("metric", [pn.ErrorQuantile(quantile=0.9), pn.MAE()])
+def test_a_search_with_weights_is_as_with_make_scorer(metric):
+    from sklearn.linear_model import Ridge
+    from sklearn.metrics import make_scorer, mean_absolute_error
+    from sklearn.model_selection import GridSearchCV
+
+    def quantile(y_true, y_pred):
+        return np.quantile(np.abs(y_true - y_pred), 0.9)
+
+    def scores(scoring):
+        x = np.arange(40.0) % 7
+        search = GridSearchCV(Ridge(), {"alpha": [1e9, 1]}, scoring=scoring)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            search.fit(x[:, None], x + np.sin(x), sample_weight=x + 1)
+        return [len(caught), *search.cv_results_["mean_test_score"]]
+
+    theirs = mean_absolute_error if metric == pn.MAE() else quantile
+    assert scores(pn.scorer(metric)) == pytest.approx(
+        scores(make_scorer(theirs, greater_is_better=False))
+    )
+
+
+def test_a_scorer_averages_over_outputs():
+    from sklearn.dummy import DummyRegressor
+    from sklearn.metrics import get_scorer
+
+    x, y = [[0]] * 3, np.array([[0, 1000], [1, 1004], [5, 999]])
+    model = DummyRegressor().fit(x, y)
+    for ours, theirs in {"r2": "r2", "rmse": "neg_root_mean_squared_error"}.items():
+        for weight in (None, [1, 2, 3]):
+            found = pn.scorer(ours)(model, x, y, sample_weight=weight)
+            assert found == pytest.approx(get_scorer(theirs)(model, x, y, sample_weight=weight))

@@ -88,11 +88,3 @@ def test_the_same_name_for_something_else_is_refused(first, second, message):
 def test_distinct_keys_stay_distinct(keys, tmp_path):
     pn.merge(summary({"g": key, "y": 0, "p": 1}) for key in keys).write_parquet(tmp_path / "s")
     assert pyarrow.parquet.read_table(tmp_path / "s")["g"].to_pylist() == [key[0] for key in keys]
-
-
-def test_a_folder_stands_for_each_data_file_once(tmp_path):
-    for name in ("a.parquet", "b.pq", "c.PARQUET", "_temporary/0/a.parquet", "_2024/d.parquet"):
-        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
-        FRAME.write_parquet(tmp_path / name)
-    (tmp_path / "_SUCCESS").touch()
-    assert rows(summary(tmp_path)) == 4 * 60

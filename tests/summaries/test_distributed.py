@@ -77,7 +77,7 @@ def test_keys_can_come_from_folder_names(client, tmp_path):
 
 def test_an_error_names_the_file(client, folder):
     FRAME.drop("p").write_parquet(folder / "07.parquet")
-    with pytest.raises(pl.exceptions.ColumnNotFoundError, match=r"(?s)pred column 'p'.*07.parquet"):
+    with pytest.raises(pl.exceptions.ColumnNotFoundError, match=r"07.parquet lacks the column 'p'"):
         pn.distributed.summarize(client, folder, "y", "p")
 
 

@@ -1,5 +1,6 @@
 """Object stores, against moto's S3 server on loopback."""
 
+import io
 import socket
 import threading
 import urllib.request
@@ -12,6 +13,8 @@ from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
 import polars_nmae.distributed
+from polars_nmae.cli.app import main
+from polars_nmae.inputs.opening import open_data
 from tests.summaries.test_distributed import client  # noqa: F401
 from tests.support import sample
 
@@ -31,8 +34,8 @@ def options_for(port):
     }
 
 
-def send(options, method, path, data=b""):
-    headers = {"Content-Type": "text/plain"}
+def send(options, method, path, data=b"", headers=()):
+    headers = {"Content-Type": "text/plain", **dict(headers)}
     request = urllib.request.Request(
         options["aws_endpoint_url"] + path, data, headers, method=method
     )
@@ -140,3 +143,51 @@ def test_no_url_becomes_a_local_folder(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
     SUMMARY.write_parquet(f"file://{tmp_path}/day.parquet")
     assert pl.read_parquet(tmp_path / "day.parquet").height == 3
+
+
+def test_a_folder_is_not_written(store, bucket, tmp_path):
+    for path in (f"{bucket}/out/", f"{tmp_path}/out/", tmp_path):
+        with pytest.raises(ValueError, match="is a folder"):
+            SUMMARY.write_parquet(path, storage_options=store)
+
+
+def chain_of(call):
+    with pytest.raises(Exception) as failure:
+        call()
+    error, texts = failure.value, []
+    while error:
+        texts.append(f"{error} {error!r} {getattr(error, '__notes__', '')}")
+        error = error.__cause__ or error.__context__
+    return " ".join(texts)
+
+
+@pytest.mark.parametrize("name", ["absent", "junk", "lacking"])
+def test_no_error_holds_a_signature(store, bucket, client, capsys, name):  # noqa: F811
+    path, content = f"/{bucket[5:]}/{name}.parquet", io.BytesIO(b"not Parquet at all")
+    if name == "lacking":
+        FRAME.drop("p").write_parquet(content := io.BytesIO())
+    if name != "absent":
+        send(store, "PUT", path, content.getvalue(), {"x-amz-acl": "public-read"})
+    url = f"{store['aws_endpoint_url']}{path}?Expires=1&X-Amz-Signature={SECRET}"
+    FRAME.write_parquet(whole := f"{bucket}/whole.parquet", storage_options=store)
+    for call in (
+        lambda: pn.evaluate([whole, url], "y", "p", storage_options=store),
+        lambda: pn.read_summary(url),
+        lambda: pn.distributed.summarize(client, [whole, url], "y", "p", storage_options=store),
+        lambda: SUMMARY.write_parquet(url),
+    ):
+        assert f"{name}.parquet" in (text := chain_of(call))
+        assert SECRET not in text
+    assert main(["evaluate", url, "--actual=y", "--pred=p"]) == 2
+    assert f"{name}.parquet" in (text := capsys.readouterr().err)
+    assert SECRET not in text
+
+
+def test_a_signature_that_stops_working_during_a_query(store, bucket):
+    path = f"/{bucket[5:]}/rows.parquet"
+    FRAME.write_parquet(content := io.BytesIO())
+    send(store, "PUT", path, content.getvalue(), {"x-amz-acl": "public-read"})
+    data = open_data(f"{store['aws_endpoint_url']}{path}?X-Amz-Signature={SECRET}")
+    assert pn.evaluate(data, "y", "p")["n"].item() == 300
+    send(store, "PUT", path, b"private now")
+    assert SECRET not in chain_of(lambda: pn.evaluate(data, "y", "p"))

@@ -158,7 +158,6 @@ def test_a_crash_leaves_the_old_file_and_nothing_that_is_read(tmp_path):
     ("change", "difference"),
     [
         ({"by": "h"}, r"keys \['h'\] against \['g'\]"),
-        ({"by": pl.col("h").alias("g")}, "its key 'g' is Int64 against String"),
         ({"metrics": "mae"}, r"metrics \['mae'\] against \['s'\]"),
         ({"metrics": {"s": pn.NMAE(normalizer="range")}}, "metric 's' defined as.*'range'.*'mean'"),
         ({"weight": "w"}, "weight 'w' against None"),

@@ -21,7 +21,7 @@ from polars_nmae.engine.moments import Difference, product
 from polars_nmae.engine.segments import key_column, users_name
 from polars_nmae.engine.tables import score_table
 from polars_nmae.engine.units import Units
-from polars_nmae.inputs import collect
+from polars_nmae.inputs.frames import collect
 from polars_nmae.uncertainty.layout import Floats, Partition
 from polars_nmae.uncertainty.verdicts import is_gross
 

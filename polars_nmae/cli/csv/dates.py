@@ -1,5 +1,7 @@
 """A column of times in text."""
 
+import re
+
 import polars as pl
 
 _DAYS = [
@@ -9,6 +11,7 @@ _DAYS = [
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M", "T%H:%M:%S%.f"]
 _ZONED = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z"]
+_ZONED += ["%Y-%m-%dT%H:%M%#z", "%Y-%m-%d %H:%M%#z"]
 _SPELLINGS = [day + clock for day in _DAYS for clock in _CLOCKS] + _ZONED
 _OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)$"
 
@@ -21,41 +24,57 @@ def spells_dates(texts: pl.Series) -> bool:
     return any(_read(texts, spelling) is not None for spelling in _SPELLINGS)
 
 
-def parse_times(texts: pl.Series, time_format: str | None) -> pl.Series:
-    """Dates if every value reads as one in exactly one way, or else numbers."""
-    distinct = texts.drop_nulls().unique(maintain_order=True)
-    if distinct.is_empty():
+def offsets(texts: pl.Series) -> set[str | None]:
+    """None stands for times that have none."""
+    return set(texts.drop_nulls().str.extract(rf":\d\d(?:\.\d+)?{_OFFSET}").unique())
+
+
+def parse_times(texts: pl.Series, time_format: str | None, *, keep_clock: bool = True) -> pl.Series:
+    """Distinct texts as dates, if each reads as one in exactly one way, or else as numbers.
+
+    With `keep_clock`, an offset is dropped, which keeps the days as written.
+    """
+    if texts.is_empty():
         return texts.cast(pl.Int64)
     readings: dict[str, pl.Series] = {}
-    for spelling in [time_format] if time_format else _SPELLINGS:
-        if _read(distinct.head(1), spelling) is not None:
-            times = _read(distinct, spelling)
+    # The format settles one file's spelling, and another may have ISO dates.
+    is_iso = re.match(r"\d{4}-\d\d-", texts[0]) and not str(time_format).startswith("%Y-")
+    for spelling in [time_format] if time_format and not is_iso else _SPELLINGS:
+        if _read(texts.head(1), spelling, keep_clock) is not None:
+            times = _read(texts, spelling, keep_clock)
             if times is not None and not any(times.equals(other) for other in readings.values()):
                 readings[spelling] = times
     where = f"time column {texts.name!r}"
     if len(readings) > 1:
         options = " or ".join(map(repr, readings))
-        raise ValueError(
-            f"{where} is ambiguous, as in {distinct[0]!r}; set --time-format {options}"
-        )
+        raise ValueError(f"{where} is ambiguous, as in {texts[0]!r}; set --time-format {options}")
     if readings:
         [times] = readings.values()
-        is_dates = (times == times.dt.truncate("1d")).all()
-        return texts.replace_strict(distinct, times.dt.date() if is_dates else times, default=None)
+        is_dates = times.dtype == pl.Datetime("us") and (times == times.dt.truncate("1d")).all()
+        return times.dt.date() if is_dates else times
     numbers = texts.cast(pl.Float64, strict=False)
-    if time_format or numbers.null_count() > texts.null_count():
+    if time_format or numbers.has_nulls():
         raise ValueError(
-            f"{where} does not hold numbers, or dates of one spelling like {distinct[0]!r}; "
+            f"{where} does not hold numbers, or dates of one spelling like {texts[0]!r}; "
             "set --time-format, to '%d/%m/%Y' say"
         )
-    whole = texts.cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == texts.null_count() else numbers
+    if not (whole := texts.cast(pl.Int64, strict=False)).has_nulls():
+        numbers = whole
+    # As numbers, the periods 2024.1 and 2024.10 are one, and 2024.10 comes before 2024.9.
+    are_periods = texts.str.contains(r"^\d{4}\.([1-9]|[1-4]\d|5[0-3])$").all()
+    if numbers.n_unique() < len(texts) or (are_periods and texts.str.len_bytes().n_unique() > 1):
+        raise ValueError(
+            f"{where} holds values such as {texts[-1]!r}, which as numbers would merge or change "
+            "their order; set --time-format, to '%Y.%m' say, or write them in one way"
+        )
+    return numbers
 
 
-def _read(texts: pl.Series, spelling: str) -> pl.Series | None:
-    if spelling in _ZONED and texts.str.extract(_OFFSET).n_unique() == 1:
-        # With one offset throughout, the clock as written keeps both the order and the days.
+def _read(texts: pl.Series, spelling: str, keep_clock: bool = False) -> pl.Series | None:
+    if keep_clock and spelling in _ZONED:
         texts, spelling = texts.str.replace(_OFFSET, ""), spelling.removesuffix("%#z")
+    if "%m" in spelling and not re.search("%-?[de]", spelling):
+        texts, spelling = texts + " 1", spelling + " %d"
     times = texts.str.to_datetime(spelling, strict=False, time_unit="us")
     # %Y would also take the 24 of 01/02/24 as a year, and %Y%m%d a step number as a date.
     is_plausible = times.dt.year().is_between(1700, 2300).all(ignore_nulls=False)

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 _TOTAL = "((grand |sub)?totals?|sum|summe|gesamt(ergebnis)?):?"
+TOTAL_WORDS = "totals?|sum|summe|gesamt|ergebnis"
 _GROUP_TOTAL = "(.+) (total|ergebnis)"
 
 
@@ -20,11 +21,11 @@ class Dialect:
     width: int
 
 
-def check_lines(source: Path | bytes, dialect: Dialect, *, find_totals: bool) -> dict[str, int]:
+def check_lines(source: Path | bytes, dialect: Dialect) -> dict[str, int]:
     """Raise for a line with other cells than the header. Gives each label of a total, with its line."""
     line, separator = pl.col("line"), dialect.separator
     marks = line.str.count_matches(separator, literal=True)
-    has_total = line.str.contains("(?i-u)total|sum|gesamt|ergebnis")
+    has_total = line.str.contains(f"(?i-u){TOTAL_WORDS}")
     lines = pl.scan_lines(source, glob=False).with_row_index("number", 1).slice(dialect.first_line)
     # One quick pass spares most files the slower ones.
     signs = lines.select(
@@ -62,23 +63,21 @@ def check_lines(source: Path | bytes, dialect: Dialect, *, find_totals: bool) ->
             f"cells than the header ({fault['cells']}, not {dialect.width}); quote the cells that "
             "hold the separator, or set --separator"
         )
-    if not (find_totals and has_totals):
-        return {}
-    totals = lines.select("number", "line", above=line.shift()).filter(has_total)
-    edge = re.escape(separator).replace("\\\t", "\t")
-    may_be_label = line.str.contains(f'(?i)(^|{edge}|[" ])({_TOTAL}|ergebnis)["\\s]*($|{edge})')
-    return _total_labels(totals.filter(may_be_label).collect(), separator)
+    return total_labels(lines, separator) if has_totals else {}
 
 
-def _total_labels(lines: pl.DataFrame, separator: str) -> dict[str, int]:
+def total_labels(lines: pl.LazyFrame, separator: str) -> dict[str, int]:
     """Excel puts "North Total" under the rows of "North". Elsewhere that may be a product's name."""
+    line, edge = pl.col("line"), re.escape(separator).replace("\\\t", "\t")
+    may_be_label = line.str.contains(f'(?i)(^|{edge}|[" ])({_TOTAL}|ergebnis)["\\s]*($|{edge})')
+    candidates = lines.select("number", "line", above=line.shift()).filter(may_be_label).collect()
 
     def cells(line: str | None) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([line or ""], delimiter=separator), [])]
 
     labels: dict[str, int] = {}
-    for number, line, above in lines.iter_rows():
-        for cell in cells(line):
+    for number, text, above in candidates.iter_rows():
+        for cell in cells(text):
             group = re.fullmatch(_GROUP_TOTAL, cell, re.IGNORECASE)
             if re.fullmatch(_TOTAL, cell, re.IGNORECASE) or (group and group[1] in cells(above)):
                 labels.setdefault(cell, number)

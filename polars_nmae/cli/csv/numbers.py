@@ -8,7 +8,7 @@ import polars as pl
 from polars_nmae.core.errors import fail_if
 
 _MISSING = ["na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
-_SAMPLE_ROWS = 1_000
+SAMPLE_ROWS = 1_000
 _SPACES = " \u00a0\u202f'\u2019"
 _MINUS = "\u2212"
 
@@ -30,18 +30,20 @@ def _is_spelled(text: pl.Expr, style: Decimals) -> pl.Expr:
     return text.str.contains(rf"^[-+{_MINUS}]?{whole}{fraction}([eE][-+]?\d+)?$")
 
 
-def find_decimals(numbers: pl.LazyFrame, separator: str) -> Decimals:
+def find_decimals(numbers: pl.LazyFrame, separator: str, is_comma: bool | None) -> Decimals:
     """Go by the first value that can be read only one way, such as 0,5 or 1,234.5."""
+    if is_comma is not None:
+        return Decimals.COMMA if is_comma else Decimals.POINT
     text = pl.col("value")
     as_comma, as_point = (_is_spelled(text, style) for style in (Decimals.COMMA, Decimals.POINT))
     # Among commas, a decimal comma is too rare to be worth a pass over the whole file.
-    for rows in [numbers.head(_SAMPLE_ROWS), *([] if separator == "," else [numbers])]:
+    for rows in [numbers.head(SAMPLE_ROWS), *([] if separator == "," else [numbers])]:
         telling = rows.unpivot().filter(as_comma != as_point).select(as_comma).head(1).collect()
         if telling.height:
             return Decimals.COMMA if telling.item() else Decimals.POINT
     # Between tabs, 1.234 beside 987 may be thousands; with three decimals throughout, hardly.
     is_whole = ~text.str.contains(".", literal=True) & text.str.contains(r"\d$")
-    has_wholes = numbers.head(_SAMPLE_ROWS).unpivot().select(is_whole.any()).collect().item()
+    has_wholes = numbers.head(SAMPLE_ROWS).unpivot().select(is_whole.any()).collect().item()
     is_open = separator == ";" or (separator != "," and has_wholes)
     return Decimals.UNKNOWN if is_open else Decimals.PLAIN
 

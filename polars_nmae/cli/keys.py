@@ -1,0 +1,129 @@
+"""Keys that arrive as text, read by one rule in every file and on both sides of a join."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_nmae.cli.conditions import Kind
+from polars_nmae.cli.csv.dates import offsets, parse_times, spells_dates
+from polars_nmae.cli.csv.numbers import find_decimals, parse_numbers
+from polars_nmae.cli.files import Parts
+from polars_nmae.core.columns import literal_column
+from polars_nmae.inputs.dtypes import is_blank
+from polars_nmae.inputs.frames import collect
+from polars_nmae.inputs.opening import open_data
+
+_TEXT, _READ = "key:text", "key:read"
+
+
+@dataclass(frozen=True)
+class Key:
+    names: Sequence[str]
+    """Columns whose values meet, such as a cutoff and a history's time."""
+    kind: Kind
+    is_joined: bool
+    time_format: str | None
+    decimal_comma: bool | None
+
+
+def read_alike(tables: Sequence[Parts], key: Key) -> None:
+    """Give the key's text, in place, the dtype that its use or the other files call for."""
+    typed: dict[str, pl.DataType] = {}
+    places: list[tuple[Parts, str, list[str]]] = []
+    columns = [(parts, name) for parts in tables for name in key.names]
+    for parts, name in columns:
+        if labels := [k for k, f in parts.items() if f.collect_schema().get(name) == pl.String]:
+            places.append((parts, name, labels))
+    for parts, name in columns if places else ():
+        for label, frame in parts.items():
+            dtype = frame.collect_schema().get(name, pl.Null())
+            if (dtype.is_numeric() or dtype.is_temporal()) and not is_blank(open_data(frame), name):
+                typed[label] = dtype
+    if not places or (key.kind == "text" and not (typed or key.is_joined)):
+        return
+    texts = [
+        collect(pl.concat(parts[label].select(literal_column(name)) for label in labels).unique())
+        .to_series()
+        .drop_nulls()
+        .sort()
+        for parts, name, labels in places
+    ]
+    try:
+        readings = _readings(texts, typed, key)
+    except ValueError as error:
+        raise ValueError(f"{', '.join(labels[0] for *_, labels in places)}: {error}") from None
+    if readings is None:  # whole numbers are spelled in one way, so they can be text too
+        for parts, label in ((p, label) for p in tables for label in typed if label in p):
+            parts[label] = parts[label].cast(dict.fromkeys(key.names, pl.String))
+        return
+    for (parts, name, labels), text, read in zip(places, texts, readings, strict=True):
+        table = pl.LazyFrame({_TEXT: text, _READ: read})
+        for label in labels if read.dtype != pl.String else ():
+            rows = parts[label].with_columns(literal_column(name).alias(_TEXT))
+            rows = rows.join(table, _TEXT, "left", maintain_order="left")
+            parts[label] = rows.with_columns(pl.col(_READ).alias(name)).drop(_TEXT, _READ)
+
+
+def _readings(
+    texts: list[pl.Series], typed: Mapping[str, pl.DataType], key: Key
+) -> list[pl.Series] | None:
+    whole = pl.concat(texts).unique().sort()
+    if key.kind == "time" or any(dtype.is_temporal() for dtype in typed.values()):
+        return _times(texts, whole, typed, key)
+    if typed:
+        numbers = whole.filter(whole.cast(pl.Float64, strict=False).is_finite())
+        are_whole = all(dtype.is_integer() for dtype in typed.values())
+        if are_whole and plain_numbers(numbers).dtype == pl.Int64 != plain_numbers(whole).dtype:
+            return None
+        for padded in numbers.filter(numbers.str.contains(r"^0\d")).head(1):
+            raise ValueError(
+                f"{whole.name!r} holds {padded!r}, but numbers in {next(iter(typed))}, so equal "
+                "keys might not match; save it as text there too"
+            )
+    read = plain_numbers(whole) if key.kind != "text" or typed else whole
+    if read.dtype == pl.String and (typed or key.kind == "number"):
+        read = _numbers(whole, key)
+    elif key.is_joined and any(spells_dates(text.head(100)) for text in texts):
+        with suppress(ValueError):  # they can still match as written
+            times = _times(texts, whole, typed, key)
+            is_one_spelling = len({value for column in times for value in column}) == len(whole)
+            return texts if key.kind == "text" and is_one_spelling else times
+    return [read.gather(whole.search_sorted(text, "left")) for text in texts]
+
+
+def _times(
+    texts: list[pl.Series], whole: pl.Series, typed: Mapping[str, pl.DataType], key: Key
+) -> list[pl.Series]:
+    """The clock as written keeps the days, but is in order only under one offset."""
+    found = offsets(whole)
+    meets_other = any(getattr(dtype, "time_zone", None) for dtype in typed.values())
+    meets_other |= key.is_joined and (bool(typed) or None in found)
+    keep_clock = len(found - {None}) < 2 and not meets_other
+    with suppress(ValueError):  # one table's dates settle the other's, if they are spelled alike
+        read = parse_times(whole, key.time_format, keep_clock=keep_clock)
+        return [read.gather(whole.search_sorted(text, "left")) for text in texts]
+    return [parse_times(text, key.time_format, keep_clock=keep_clock) for text in texts]
+
+
+def _numbers(texts: pl.Series, key: Key) -> pl.Series:
+    rows = pl.LazyFrame({"text": texts})
+    style = find_decimals(rows, ";", key.decimal_comma)
+    number = parse_numbers(pl.col("text"), f"column {texts.name!r}", style, ())
+    numbers = collect(rows.select(number), height=0).to_series()
+    if (merged := texts.filter(numbers.is_duplicated() & numbers.is_not_null())).len():
+        raise ValueError(
+            f"column {texts.name!r} is needed as numbers, which would merge keys such as "
+            f"{merged[0]!r} with others"
+        )
+    return numbers
+
+
+def plain_numbers(texts: pl.Series) -> pl.Series:
+    """Numbers if that spells each as it was written, and otherwise the text."""
+    for dtype in (pl.Int64, pl.Float64):
+        parts = (texts.head(100), texts)  # most text gives itself away at once
+        if all(part.cast(dtype, strict=False).cast(pl.String).equals(part) for part in parts):
+            return texts.cast(dtype)
+    return texts

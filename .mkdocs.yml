@@ -10,6 +10,7 @@ nav:
   - Expressions and arrays: expressions.md
   - Dirty data and normalizers: rules.md
   - Tables: tables.md
+  - Files, folders and Delta tables: data.md
   - Metrics: metrics.md
   - Forecasts: forecasts.md
   - How sure, which model, where: inference.md

@@ -43,6 +43,7 @@ SUITES = {
         pages.page,
         pages.plots,
         pipelines.command,
+        pipelines.files,
         releases.releases,
     )
 }

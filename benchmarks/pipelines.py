@@ -1,6 +1,7 @@
 """Summaries, Dask, the command line and the import."""
 
 import io
+import os
 import pickle
 import subprocess
 import sys
@@ -23,6 +24,9 @@ from benchmarks.data import (
 )
 from benchmarks.harness import Race, scores
 from benchmarks.peers import grouping_sets
+
+FLAGS = ["--actual=y", "--by=region", "--by=category", "--format=csv"]
+FLAGS += [f"--pred={name}" for name in models(4)] + [f"--metric={name}" for name in FIVE_METRICS]
 
 
 def year_of_files(rows: int) -> Path:
@@ -102,30 +106,80 @@ def dask(rows: int) -> Iterator[Race]:
 
 
 def python(*arguments: str) -> bytes:
-    return subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout
+    """With its bytecode cached, as users have it."""
+    cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch("bytecode"))}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, check=True, env=os.environ | cached).stdout
+
+
+def _printed(text: bytes) -> np.ndarray:
+    return scores(pl.read_csv(io.BytesIO(text)))
+
+
+def _duckdb_script(source: str) -> partial[bytes]:
+    sql = grouping_sets(source, models(4), [REPORT_KEYS[:2]])
+    script = f"import duckdb; duckdb.sql('set enable_progress_bar = false'); duckdb.sql({sql!r}).write_csv('/dev/stdout')"
+    return partial(python, "-c", script)
+
+
+def _evaluate_command(source: Path, *flags: str) -> partial[bytes]:
+    return partial(python, "-m", "polars_nmae", "evaluate", str(source), *FLAGS, *flags)
+
+
+def files(rows: int) -> Iterator[Race]:
+    """Delta tables, many small files and untidy CSV. The commands are whole processes."""
+    frame = forecasts(rows).drop("w").with_columns(pl.selectors.float().round(2))
+    table = scratch(f"delta-{rows}")
+    frame.write_delta(table, delta_write_options={"partition_by": ["region"]})
+    score = partial(
+        pn.evaluate, actual="y", pred=models(4), metrics=FIVE_METRICS, by=REPORT_KEYS[:2]
+    )
+    by_hand = {"pl.scan_delta": lambda: score(pl.scan_delta(table)).collect()}
+    yield Race("Delta table", partial(score, table), by_hand, scores)
+    for name, where in {"": None, ", one region of 8": "region = 'r000000'"}.items():
+        script = (
+            f"import polars as pl, polars_nmae as pn; rows = pl.scan_delta({str(table)!r})"
+            f".filter(pl.sql_expr({where or 'true'!r})); print(pn.evaluate(rows, 'y', {models(4)}, "
+            f"{FIVE_METRICS}, by={REPORT_KEYS[:2]}).collect().write_csv(), end='')"
+        )
+        ours = _evaluate_command(table, *([f"--where={where}"] if where else []))
+        peer = {"pl.scan_delta": partial(python, "-c", script)}
+        yield Race(f"Delta table{name}, command", ours, peer, _printed)
+
+    folders = {count: scratch(f"small-{count}") for count in (10_000, 1_000)}
+    for count, folder in folders.items():
+        for at, part in enumerate(
+            [] if folder.exists() else forecasts(100 * count).iter_slices(100)
+        ):
+            part.write_parquet(folder / f"day={at // 10}" / f"{at}.parquet", mkdir=True)
+    for name, job in {
+        "": lambda path: partial(score, path),
+        ", command": _evaluate_command,
+    }.items():
+        yield Race(
+            f"10,000 files{name}", job(folders[10_000]), {"1,000 files": job(folders[1_000])}
+        )
+
+    gaps = frame.select(pl.exclude("y"), pl.when(pl.int_range(pl.len()) % 20 > 0).then("y"))
+    for name, write in {
+        "quoted text": partial(frame.write_csv, quote_style="non_numeric"),
+        "empty cells in its last column": gaps.write_csv,
+        "NA among its numbers": partial(gaps.write_csv, null_value="NA"),
+    }.items():
+        write(path := scratch("untidy.csv"))
+        peer = {"DuckDB": _duckdb_script(f"read_csv('{path}', nullstr=['', 'NA'])")}
+        yield Race(f"CSV with {name}, command", _evaluate_command(path), peer, _printed)
 
 
 def command(rows: int) -> Iterator[Race]:
     """Whole processes: the command against a DuckDB script, and the import against Polars'."""
     frame = forecasts(rows).drop("w").with_columns(pl.selectors.float().round(2))
-    flags = ["--actual=y", "--by=region", "--by=category", "--format=csv"]
-    flags += [
-        *(f"--pred={name}" for name in models(4)),
-        *(f"--metric={name}" for name in FIVE_METRICS),
-    ]
     for suffix, write in {"parquet": frame.write_parquet, "csv": frame.write_csv}.items():
-        path = scratch(f"command.{suffix}")
-        write(path)
-        sql = grouping_sets(f"'{path}'", models(4), [REPORT_KEYS[:2]])
-        script = f"import duckdb; duckdb.sql('set enable_progress_bar = false'); duckdb.sql({sql!r}).write_csv('/dev/stdout')"
-        yield Race(
-            f"evaluate, {suffix}",
-            partial(python, "-m", "polars_nmae", "evaluate", str(path), *flags),
-            {"DuckDB": partial(python, "-c", script)},
-            lambda text: scores(pl.read_csv(io.BytesIO(text))),
-        )
+        write(path := scratch(f"command.{suffix}"))
+        peer = {"DuckDB": _duckdb_script(f"'{path}'")}
+        yield Race(f"evaluate, {suffix}", _evaluate_command(path), peer, _printed)
     path = scratch("command.parquet")
-    flags = [flag for flag in flags if not flag.startswith(("--format", "--metric"))]
+    flags = [flag for flag in FLAGS if not flag.startswith(("--format", "--metric"))]
     command = partial(python, "-m", "polars_nmae")
     others = {
         "compare": [

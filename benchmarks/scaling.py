@@ -1,38 +1,65 @@
-"""Time and peak memory of the report job on a Parquet file of 10M rows and one of 100M."""
+"""Time and peak memory on 10M rows and on 100M: the report job on Parquet, and the command."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 
 from benchmarks.data import FIVE_METRICS, REPORT_KEYS, REPORT_LEVELS, forecasts, models, scratch
+from benchmarks.pipelines import FLAGS
 
-JOB = f"""
+MEASURED = """
 import sys, time
-import polars as pl, polars_nmae as pn
+import polars_nmae as pn
+from polars_nmae.cli.app import main
 start = time.perf_counter()
-table = pn.evaluate(
-    sys.argv[1], "y", {models(4)}, {FIVE_METRICS},
-    by={REPORT_KEYS}, subtotals={REPORT_LEVELS},
-)
+{}
 seconds = time.perf_counter() - start
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(table["n"][0], seconds, int(peak.split()[1]) / 1e3)
+print(seconds, int(peak.split()[1]) / 1e3)
 """
+REPORT = (
+    f"pn.evaluate(sys.argv[1], 'y', {models(4)}, {FIVE_METRICS}, "
+    f"by={REPORT_KEYS}, subtotals={REPORT_LEVELS})"
+)
+
+
+def command(*flags: str) -> str:
+    return f"assert main(['evaluate', sys.argv[1], '--output=/dev/null', *{[*FLAGS, *flags]}]) == 0"
+
+
+def write(part: pl.DataFrame, copies: int, path: Path) -> None:
+    rows = pl.concat([part.lazy()] * copies)
+    if path.suffix == ".delta":
+        for _ in range(copies):
+            part.write_delta(path, mode="append")
+    elif path.suffix == ".csv":
+        rows.sink_csv(path, float_precision=2)
+    else:
+        rows.sink_parquet(path)
 
 
 def main() -> None:
-    part = forecasts(10_000_000).lazy()
-    print("| rows | seconds | peak MB of the process |\n|--:|--:|--:|")
-    for copies in (1, 10):
-        path = scratch("scaling.parquet")
-        pl.concat([part] * copies).sink_parquet(path)
-        command = [sys.executable, "-c", JOB, str(path)]
-        runs = [subprocess.check_output(command, text=True).split() for _ in range(3)]
-        rows, seconds, megabytes = (
-            sorted(map(float, column))[1] for column in zip(*runs, strict=True)
-        )
-        print(f"| {rows:,.0f} | {seconds:.2f} | {megabytes:,.0f} |")
+    part, folder = forecasts(10_000_000), scratch("scaling")
+    jobs = {
+        "parquet": {"report job": REPORT},
+        "delta": {"report job": REPORT},
+        "csv": {"command": command(), "command with --time": command("--time=week", "--ci=0.95")},
+    }
+    print("| input | job | rows | seconds | peak MB of the process |\n|---|---|--:|--:|--:|")
+    for kind, copies in ((kind, copies) for kind in jobs for copies in (1, 10)):
+        folder.mkdir()
+        write(part, copies, path := folder / f"rows.{kind}")
+        for name, job in jobs[kind].items():
+            script = [sys.executable, "-c", MEASURED.format(job), str(path)]
+            runs = [subprocess.check_output(script, text=True).split() for _ in range(3)]
+            seconds, megabytes = (sorted(map(float, each))[1] for each in zip(*runs, strict=True))
+            print(
+                f"| {kind} | {name} | {copies * part.height:,} | {seconds:.2f} | {megabytes:,.0f} |"
+            )
+        shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

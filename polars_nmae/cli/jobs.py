@@ -25,7 +25,7 @@ from polars_nmae.inputs.listing import File, list_files
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.parquet import with_footers
 from polars_nmae.inputs.scales import SCALES
-from polars_nmae.inputs.stores import location
+from polars_nmae.inputs.stores import is_url, location
 from polars_nmae.metrics.catalogue import Metrics
 from polars_nmae.summaries.reading import is_summary, summary_of
 
@@ -170,10 +170,11 @@ def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options
 
 
 def _require_other_file(output: Path | str | None, inputs: Sequence[str]) -> None:
-    files = [Path(name) for name in inputs if Path(name).exists()]
-    is_a_file = output is not None and Path(output).is_file()
-    if (output is not None and location(output) in inputs) or (
-        is_a_file and any(file.samefile(str(output)) for file in files)
+    if output is None:
+        return
+    target = Path(name := location(output))
+    if name in inputs or (
+        target.is_file() and any(not is_url(n) and target.samefile(n) for n in inputs)
     ):
         raise ValueError(f"{output}: --output would overwrite an input file")
 

@@ -55,6 +55,7 @@ def list_files(source: Paths, options: StorageOptions | None) -> list[File]:
     # Several paths, as a shell makes of a glob, name the folder that they share.
     named = os.path.commonprefix([folder for folder, _ in listed]).rfind("/") + 1  # noqa: RUF071
     found: dict[object, File] = {}
+    here = location("./")
     for name in (name for _, names in listed for name in names):
         pairs = (part.split("=", 1) for part in name[named:].split("/")[:-1] if "=" in part)
         keys = {unquote(key): None if v == _NULL_FOLDER else unquote(v) for key, v in pairs}
@@ -63,7 +64,7 @@ def list_files(source: Paths, options: StorageOptions | None) -> list[File]:
             label = without_secrets(name)
             label += f" (URL {len(found) + 1})" * (label != name and len(paths) > 1)
         else:
-            label, status = name.removeprefix(f"{Path.cwd().as_posix()}/"), Path(name).stat()
+            label, status = name.removeprefix(here), Path(name).stat()
             identity = (status.st_dev, status.st_ino) if status.st_ino else Path(name).resolve()
         found.setdefault(identity, File(name, label or name, keys, is_delta=name.endswith("/")))
     return list(found.values())
@@ -107,7 +108,7 @@ class _Folders:
         if not found:
             hint = "a folder stands for its Parquet files" if pattern[-1] == "" else ""
             hint = hint or "end it in / to match folders" * ("*" in path)
-            shown = without_secrets(path.removeprefix(f"{Path.cwd().as_posix()}/"))
+            shown = without_secrets(path.removeprefix(location("./")))
             raise FileNotFoundError(f"no file matches {shown!r}; {hint}".removesuffix("; "))
         self._refuse_table(folder, found)
         above = folder

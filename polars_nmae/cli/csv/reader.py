@@ -64,12 +64,16 @@ def scan_text(file: File, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     text = pl.all().str.strip_chars()
     if f'{separator} "' in "".join(head[start : start + 1]):  # Polars keeps a quote after a space
         text = text.str.strip_chars('"')
-    rows = filled(cells.select(text.replace("", None)))
+    rows, first = (
+        filled(c.select(text.replace("", None))) for c in (cells, cells.head(SAMPLE_ROWS))
+    )
     try:
-        sample = collect(rows.head(SAMPLE_ROWS).drop(str(len(header))), height=0)
+        sample = collect(first.drop(str(len(header))), height=0)
         found = wanted_cells(sample, header, wanted)
         numbers = {name: at for name, at in found.items() if wanted.is_spelled_number(name)}
-        style = find_decimals(rows.select(*{*numbers.values()}), separator, options.decimal_comma)
+        # Among commas, a decimal comma is too rare to be worth a pass over the whole file.
+        telling = (sample.lazy() if separator == "," else rows).select(sorted({*numbers.values()}))
+        style = find_decimals(telling, separator, options.decimal_comma)
     except pl.exceptions.PolarsError:
         check_lines(source, dialect)  # which tells the line
         raise

@@ -41,7 +41,7 @@ def scan_workbook(file: File, wanted: Wanted, options: CsvOptions) -> pl.LazyFra
         rows = rows.with_columns(pl.when(pl.col(f"{at}:number").is_null()).then(at))
     rows = without_totals(filled(rows), totals, options)
     # Nothing in a workbook says what the marks in its text mean, as among semicolons.
-    style = find_decimals(rows.select(*{*numbers.values()}), ";", options.decimal_comma)
+    style = find_decimals(rows.select(sorted({*numbers.values()})), ";", options.decimal_comma)
     missing = pl.Series(options.missing, dtype=pl.String).cast(pl.Float64, strict=False)
     columns = {name: pl.col(at) for name, at in found.items()}
     for name, at in numbers.items():

@@ -81,17 +81,8 @@ def evaluate(
     """Print or write a table of scores."""
     has_units = grouping.ci is not None or bool(grouping.cluster)
     require(grouping.ci is not None or not has_units, "--ci", None, "given with --cluster")
-    with opened(
-        files,
-        scoring,
-        sources,
-        grouping,
-        csv,
-        output=table.path,
-        has_units=has_units,
-        is_gated=table.has_limits,
-    ) as job:
-        job = job.with_options(subtotals=table.subtotals, common_rows=common_rows)
+    with opened(files, scoring, sources, grouping, csv, output=table, has_units=has_units) as job:
+        job = job.with_options(common_rows=common_rows)
         bound = job.bound(job.metrics or None, takes_only_date=not isinstance(job.data, pn.Summary))
         code = _finish(evaluation_table(bound), scoring.by, table)
     if bound.units.is_assumed and bound.units.time is not None:
@@ -122,11 +113,10 @@ def compare(
         sources,
         grouping,
         csv,
-        output=table.path,
+        output=table,
         baseline=baseline,
-        is_gated=table.has_limits or fail_if_worse is not None,
+        margin=fail_if_worse,
     ) as job:
-        job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
         return _finish(comparison_table(job.bound([job.metric])), scoring.by, table)
 
 
@@ -145,17 +135,7 @@ def rank(
     """Rank the predictions, and say which of them may be the best."""
     from polars_nmae.analyses.ranking import ranking_table
 
-    with opened(
-        files,
-        scoring,
-        sources,
-        grouping,
-        csv,
-        output=table.path,
-        baseline=baseline,
-        is_gated=table.has_limits,
-    ) as job:
-        job = job.with_options(subtotals=table.subtotals)
+    with opened(files, scoring, sources, grouping, csv, output=table, baseline=baseline) as job:
         return _finish(ranking_table(job.bound([job.metric])), scoring.by, table)
 
 
@@ -190,11 +170,10 @@ def change(
         sources,
         grouping,
         csv,
-        output=table.path,
+        output=table,
         conditions=[before, after],
-        is_gated=table.has_limits or fail_if_worse is not None,
+        margin=fail_if_worse,
     ) as job:
-        job = job.with_options(subtotals=table.subtotals, margin=fail_if_worse)
         periods = condition(before), condition(after)
         changes = change_between(job.data, job.actual, job.preds, job.metric, job.options, *periods)
         return _finish(changes, [], table)

@@ -118,7 +118,10 @@ def _scan(file: File, wanted: Wanted, csv: CsvOptions) -> pl.LazyFrame:
 def _json_lines(text: str) -> Data:
     """Polars' reader knows no NaN, and fails on an unused field whose type varies."""
     lines = ",\n".join(line.strip() or "{}" for line in text.split("\n"))
-    records = [record for record in json.loads(f"[{lines}]") if record != {}]
+    try:
+        records = [record for record in json.loads(f"[{lines}]") if record != {}]
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not one JSON object ({error.msg})") from None
     if not all(isinstance(record, dict) for record in records):
         raise ValueError("each line must be one JSON object")
     names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, records)) for name in keys)

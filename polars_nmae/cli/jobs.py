@@ -16,7 +16,7 @@ from polars_nmae.cli.files import is_binary, reading
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.joins import joined
 from polars_nmae.cli.metric_specs import parse_metric
-from polars_nmae.cli.options import Grouping, Scoring, Sources
+from polars_nmae.cli.options import Grouping, Scoring, Sources, Table
 from polars_nmae.cli.tables import history_of, read_tables
 from polars_nmae.engine.binding import bind
 from polars_nmae.engine.bound import Bound
@@ -61,11 +61,11 @@ def opened(
     grouping: Grouping,
     csv: CsvOptions,
     *,
-    output: Path | str | None,
+    output: Table | Path | str,
     baseline: str | None = None,
     conditions: Sequence[str] = (),
     has_units: bool = True,
-    is_gated: bool = False,
+    margin: float | None = None,
 ) -> Iterator[Job]:
     """If a query on the job fails within this block, the error names the file at fault."""
     if grouping.independent_rows and (grouping.cluster or (scoring.time and not sources.history)):
@@ -76,10 +76,14 @@ def opened(
     if not sources.is_joined and (sources.keep or sources.how != "full"):
         raise ValueError("--keep and --how need --actuals, --model or --quantile")
     store, options = sources.storage_options(), _options(scoring, grouping, baseline, has_units)
+    table = output if isinstance(output, Table) else Table()
+    options = replace(options, subtotals=table.subtotals, margin=margin)
     paths = {"rows": files, "actuals": sources.actuals, "history": sources.history}
-    listed = {table: list_files(names, store) for table, names in paths.items() if names}
+    listed = {role: list_files(names, store) for role, names in paths.items() if names}
     every = [file for each in listed.values() for file in each]
-    _require_other_file(output, [file.name for file in every])
+    _require_other_file(
+        table.path if isinstance(output, Table) else output, [file.name for file in every]
+    )
     tests = list(filter(None, [scoring.where, *conditions]))
     if is_summary(every[0], store):
         summary = summary_of(listed["rows"], (), store)
@@ -97,6 +101,7 @@ def opened(
         tables = read_tables(read, listed, wanted, scoring, sources, csv, tests)
         rows, preds = tables["rows"], scoring.pred
         if sources.is_joined:
+            is_gated = table.has_limits or margin is not None
             rows, preds = joined(tables, wanted, scoring, sources, conditions, is_gated=is_gated)
         elif scoring.where:
             rows = rows.filter(condition(scoring.where))

@@ -62,7 +62,11 @@ def joined(
     if truth is not None:
         truth = truth.filter(True, *(part for part in early if _names(part) <= {*theirs}))
         tests = [*early, *([pl.any_horizontal(map(condition, periods))] if periods else [])]
-        own = [test for test in tests if _names(test) & {*ours} - {*on} and _names(test) <= {*ours}]
+        own = [
+            test
+            for test in tests
+            if not _names(test) <= {*theirs} and _names(test) <= {*blank.columns}
+        ]
         if own and is_gated and sources.how == "full":
             _refuse_lost_actuals(forecasts, truth, on, own, str(scoring.actual))
     forecasts = forecasts.filter(True, *(part for part in early if _names(part) <= {*ours}))
@@ -104,8 +108,10 @@ def _refuse_lost_actuals(
         ours, theirs = key_casts(key, key, dtypes, ("the forecasts", "the actuals"))
         forecasts, truth = forecasts.with_columns(ours), truth.with_columns(theirs)
     meets = pl.all_horizontal(tests).fill_null(False)
-    keys = forecasts.group_by(on).agg(
-        meets.any().alias("where:any"), meets.all().alias("where:all")
+    keys = (
+        forecasts.join(truth, on, nulls_equal=True)
+        .group_by(on)
+        .agg(meets.any().alias("where:any"), meets.all().alias("where:all"))
     )
     # A region leaves out whole keys, with their actuals. A horizon picks among a key's forecasts.
     is_picking = (pl.col("where:any") & ~pl.col("where:all")).any()

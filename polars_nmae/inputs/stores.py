@@ -34,8 +34,8 @@ def location(path: PathLike) -> str:
         name = unquote(re.sub(r"^file://(localhost)?(/(?=[A-Z]:))?", "", name))
     elif is_url(name):
         return name
-    elif re.match(r"[a-z][a-z0-9+]+:/", name):
-        raise ValueError(f"{without_secrets(name)} is a URL that lost a slash; pass it as text")
+    elif re.match(r"[a-z][a-z0-9+]+:/", name):  # Path("s3://bucket") has already lost a slash
+        raise ValueError(f"{without_secrets(name)} is a URL, where a local path is needed")
     return Path(name).expanduser().absolute().as_posix().rstrip("/") + "/" * name.endswith("/")
 
 

@@ -162,6 +162,13 @@ def test_a_gate_never_loses_actuals_to_a_condition(score, forecasts, is_refused)
     assert score(forecasts, TRUTH, *options, "--how=left")[0][1:] == (0, 1)
 
 
+def test_nor_to_a_condition_on_both_sides_or_a_period(score):
+    forecasts, options = "k,h,p / 2,1,1", [*JOIN, "--max-missing=0"]
+    assert "--how left" in score(forecasts, TRUTH, *options, "--where=h = 1 OR region = 'S'")
+    periods = ["--before=h = 0", "--after=h = 1"]
+    assert "--how left" in score(forecasts, TRUTH, *options, *periods, command="change")
+
+
 PRICES = "price;y;p / 1,50;0;1 / 20,5;0;2 / 30;0;4"
 
 

@@ -55,8 +55,8 @@ def parse_times(texts: pl.Series, time_format: str | None, *, keep_clock: bool =
     numbers = texts.cast(pl.Float64, strict=False)
     if time_format or numbers.has_nulls():
         raise ValueError(
-            f"{where} does not hold numbers, or dates of one spelling like {texts[0]!r}; "
-            "set --time-format, to '%d/%m/%Y' say"
+            f"{where} does not hold numbers, or dates of one spelling: it runs from {texts[0]!r} "
+            f"to {texts[-1]!r}; set --time-format, to '%d/%m/%Y' say"
         )
     if not (whole := texts.cast(pl.Int64, strict=False)).has_nulls():
         numbers = whole

@@ -14,7 +14,6 @@ from cyclopts import Parameter
 import polars_nmae as pn
 from polars_nmae.analyses.evaluation import evaluation_table
 from polars_nmae.cli import output
-from polars_nmae.cli.conditions import condition
 from polars_nmae.cli.csv.cells import CsvOptions
 from polars_nmae.cli.files import NotPlainError
 from polars_nmae.cli.jobs import opened
@@ -34,6 +33,8 @@ _FLAGS = {
     r"\b(time|cluster|cutoff)=(?=['\s])": r"--\1 ",
     r" in keep=$": " with --keep, or repeat a key of --on there if none does",
     r"\bto on=": "to --on",
+    "; cast (one|those)$": "; save them in one type",
+    r"; (for another format|if it holds numbers), (pass|parse them with) pl\..*": "",
     "^(above|below)=": r"--fail-\1",
     r"\b(ci|metric)s?=\)$": r"--\1)",
     "^(a )?margin( in compare)?": "--fail-if-worse",
@@ -174,8 +175,9 @@ def change(
         conditions=[before, after],
         margin=fail_if_worse,
     ) as job:
-        periods = condition(before), condition(after)
-        changes = change_between(job.data, job.actual, job.preds, job.metric, job.options, *periods)
+        changes = change_between(
+            job.data, job.actual, job.preds, job.metric, job.options, *job.periods
+        )
         return _finish(changes, [], table)
 
 

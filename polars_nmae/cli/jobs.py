@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 import polars_nmae as pn
 from polars_nmae.cli.conditions import compared_with, condition, require_true_order
 from polars_nmae.cli.csv.cells import CsvOptions
@@ -38,6 +40,7 @@ class Job:
     preds: list[str] | None
     metrics: list[Any]
     options: Options
+    periods: Sequence[Any]
 
     def with_options(self, **changes: Any) -> "Job":
         return replace(self, options=replace(self.options, **changes))
@@ -87,10 +90,13 @@ def opened(
     tests = list(filter(None, [scoring.where, *conditions]))
     if is_summary(every[0], store):
         summary = summary_of(listed["rows"], (), store)
-        if tests and summary.keys:
-            values = summary.evaluate(by=[k for k in summary.keys if k in compared_with(tests)])
-            require_true_order(values.lazy(), tests)
-        yield _of_summary(summary, scoring, sources, options)
+        tested = [key for key in summary.keys if key in compared_with(tests)]
+        values = summary.evaluate(by=tested) if tested else pl.DataFrame()
+        require_true_order(values.lazy(), tests)
+        where, *periods = (
+            sql and condition(sql, values.schema) for sql in (scoring.where, *conditions)
+        )
+        yield _of_summary(summary, scoring, sources, options, where, periods)
         return
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
@@ -104,14 +110,17 @@ def opened(
             is_gated = table.has_limits or margin is not None
             rows, preds = joined(tables, wanted, scoring, sources, conditions, is_gated=is_gated)
         elif scoring.where:
-            rows = rows.filter(condition(scoring.where))
+            rows = rows.filter(condition(scoring.where, rows.collect_schema()))
         data = open_data(rows)
         if not (sources.is_joined or scoring.where) and all(
             is_binary(file) for file in listed["rows"]
         ):
             data = replace(data, scan=partial(with_footers, listed["rows"], rows))
         past = history_of(tables["history"], scoring, sources) if sources.history else None
-        yield Job(data, scoring.actual, preds, scoring.metrics(), replace(options, history=past))
+        periods = [condition(sql, data.preview()) for sql in conditions]
+        yield Job(
+            data, scoring.actual, preds, scoring.metrics(), replace(options, history=past), periods
+        )
 
 
 def _options(
@@ -159,7 +168,14 @@ def _wanted(
     )
 
 
-def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options: Options) -> Job:
+def _of_summary(
+    summary: pn.Summary,
+    scoring: Scoring,
+    sources: Sources,
+    options: Options,
+    where: Any,
+    periods: Sequence[Any],
+) -> Job:
     if sources.history or sources.on:
         raise ValueError("--history and --actuals need rows, not summaries")
     if scoring.weight not in (None, summary.weight):
@@ -167,10 +183,15 @@ def _of_summary(summary: pn.Summary, scoring: Scoring, sources: Sources, options
             f"the summaries were made with weight {summary.weight!r}, not {scoring.weight!r}"
         )
     metrics = [spec if spec in summary.metrics else parse_metric(spec) for spec in scoring.metric]
-    if scoring.where and not (summary := summary.filter(condition(scoring.where))).preds:
+    if scoring.where and not (summary := summary.filter(where)).preds:
         raise ValueError("no part of the summaries meets the condition")
     return Job(
-        summary, scoring.actual, scoring.pred or None, metrics, replace(options, weight=None)
+        summary,
+        scoring.actual,
+        scoring.pred or None,
+        metrics,
+        replace(options, weight=None),
+        periods,
     )
 
 

@@ -40,7 +40,7 @@ def joined(
             *_names(*map(condition, periods)),
         }
 
-    parts = conjuncts(condition(scoring.where)) if scoring.where else []
+    parts = conjuncts(condition(scoring.where, {**theirs, **ours})) if scoring.where else []
     later = [part for part in parts if not _names(part) & gone]
     for part in (part for part in parts if _names(part) & gone):
         if others := _names(part) - {*ours}:
@@ -61,7 +61,10 @@ def joined(
     ]
     if truth is not None:
         truth = truth.filter(True, *(part for part in early if _names(part) <= {*theirs}))
-        tests = [*early, *([pl.any_horizontal(map(condition, periods))] if periods else [])]
+        tests = [
+            *early,
+            *([pl.any_horizontal(condition(p, blank.schema) for p in periods)] if periods else []),
+        ]
         own = [
             test
             for test in tests

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_nmae.cli.conditions import Kind
-from polars_nmae.cli.csv.dates import offsets, parse_times, spells_dates
+from polars_nmae.cli.csv.dates import DATE_LIKE, offsets, parse_times, spells_dates
 from polars_nmae.cli.csv.numbers import find_decimals, parse_numbers
 from polars_nmae.cli.files import Parts
 from polars_nmae.core.columns import literal_column
@@ -24,6 +24,8 @@ class Key:
     """Columns whose values meet, such as a cutoff and a history's time."""
     kind: Kind
     is_joined: bool
+    is_only_tested: bool
+    """If so, two spellings of a number may become one."""
     time_format: str | None
     decimal_comma: bool | None
 
@@ -71,7 +73,11 @@ def _readings(
 ) -> list[pl.Series] | None:
     whole = pl.concat(texts).unique().sort()
     if key.kind == "time" or any(dtype.is_temporal() for dtype in typed.values()):
-        return _times(texts, whole, typed, key)
+        zone = next(filter(None, (getattr(d, "time_zone", None) for d in typed.values())), None)
+        return [
+            t.dt.convert_time_zone(zone) if zone and getattr(t.dtype, "time_zone", None) else t
+            for t in _times(texts, whole, typed, key)
+        ]
     if typed:
         numbers = whole.filter(whole.cast(pl.Float64, strict=False).is_finite())
         are_whole = all(dtype.is_integer() for dtype in typed.values())
@@ -83,14 +89,43 @@ def _readings(
                 "keys might not match; save it as text there too"
             )
     read = plain_numbers(whole) if key.kind != "text" or typed else whole
-    if read.dtype == pl.String and (typed or key.kind == "number"):
+    if read.dtype != pl.String:
+        return _spread(read, whole, texts)
+    if typed or key.kind == "number":
         read = _numbers(whole, key)
-    elif key.is_joined and any(spells_dates(text.head(100)) for text in texts):
-        with suppress(ValueError):  # they can still match as written
-            times = _times(texts, whole, typed, key)
-            is_one_spelling = len({value for column in times for value in column}) == len(whole)
-            return texts if key.kind == "text" and is_one_spelling else times
+    elif key.is_joined and (times := _joined_times(texts, whole, key)):
+        return times
+    elif key.kind != "text" and whole.str.contains("(?i)^(true|false)$").all():
+        read = whole.str.to_lowercase() == "true"
+    elif key.kind == "truth":
+        raise ValueError(
+            f"column {whole.name!r} holds text such as {whole[-1]!r}, not true or false"
+        )
+    elif key.kind == "unknown" and not (key.is_joined or whole.str.contains(r"^0\d").any()):
+        with suppress(ValueError):
+            read = numbers if (numbers := _numbers(whole, key)).count() else whole
+    return _spread(read, whole, texts)
+
+
+def _spread(read: pl.Series, whole: pl.Series, texts: list[pl.Series]) -> list[pl.Series]:
     return [read.gather(whole.search_sorted(text, "left")) for text in texts]
+
+
+def _joined_times(texts: list[pl.Series], whole: pl.Series, key: Key) -> list[pl.Series] | None:
+    """Dates that have one spelling match as written too, even ambiguous ones."""
+    dates = whole.filter(whole.str.contains(DATE_LIKE))
+    if not spells_dates(dates.filter(dates.str.contains(r"\d{4}")).head(1)) and not any(
+        spells_dates(text.head(100)) for text in texts
+    ):
+        return None
+    try:
+        times = _times(texts, whole, {}, key)
+    except ValueError:
+        if spells_dates(dates) and len(offsets(dates)) == 1:
+            return None
+        raise
+    is_one_spelling = len({value for column in times for value in column}) == len(whole)
+    return None if key.kind == "text" and is_one_spelling else times
 
 
 def _times(
@@ -103,7 +138,7 @@ def _times(
     keep_clock = len(found - {None}) < 2 and not meets_other
     with suppress(ValueError):  # one table's dates settle the other's, if they are spelled alike
         read = parse_times(whole, key.time_format, keep_clock=keep_clock)
-        return [read.gather(whole.search_sorted(text, "left")) for text in texts]
+        return _spread(read, whole, texts)
     return [parse_times(text, key.time_format, keep_clock=keep_clock) for text in texts]
 
 
@@ -112,7 +147,9 @@ def _numbers(texts: pl.Series, key: Key) -> pl.Series:
     style = find_decimals(rows, ";", key.decimal_comma)
     number = parse_numbers(pl.col("text"), f"column {texts.name!r}", style, ())
     numbers = collect(rows.select(number), height=0).to_series()
-    if (merged := texts.filter(numbers.is_duplicated() & numbers.is_not_null())).len():
+    if (
+        merged := texts.filter(numbers.is_duplicated() & numbers.is_not_null())
+    ).len() and not key.is_only_tested:
         raise ValueError(
             f"column {texts.name!r} is needed as numbers, which would merge keys such as "
             f"{merged[0]!r} with others"

@@ -43,7 +43,9 @@ def read_tables(
 
     def read_key(names: Sequence[str], kind: Kind, parts: Sequence[Parts]) -> None:
         is_joined = any(name in on for name in names)
-        read_alike(parts, Key(names, kind, is_joined, scoring.time_format, csv.decimal_comma))
+        is_only_tested = not is_joined and {*names} <= {*wanted.tested} - {*sources.keep}
+        spelling = scoring.time_format, csv.decimal_comma
+        read_alike(parts, Key(names, kind, is_joined, is_only_tested, *spelling))
 
     times = {n for n in (scoring.time, sources.history_time, sources.cutoff) if n is not None}
     read_key(sorted(times), "time", [*tables.values()])

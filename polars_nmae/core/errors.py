@@ -92,7 +92,8 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except pl.exceptions.InvalidOperationError as error:
-        if found := re.search(f'{_MARK}(.*?)"(?:, "|, …|\\])', str(error)):
+        # Any other error may quote the query, and with it a message that does not apply.
+        if found := re.match(f'conversion from .*?{_MARK}(.*?)"(?:, "|, …|\\])', str(error)):
             raise ValueError(found[1]) from None
         raise
     except (OSError, pl.exceptions.ComputeError) as error:

@@ -24,6 +24,7 @@ from polars_nmae.inputs.stores import (
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 _HIDDEN = (".", "_")
+_COPY = re.compile(r"(?i)\.(parquet|pq)(~|\.(bak|old|tmp|part|partial|inprogress))$|\._COPYING_$")
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _DELTA = "a Delta table"
 # Each keeps a log of which files count: its folder, a file in that, and how to read the table.
@@ -98,7 +99,7 @@ class _Folders:
             return folder, [folder]
         if pattern[-1] == "":
             names = self._matches(folder, [*pattern[:-1], "**"])
-            found = [name for name in names if is_parquet(name, self._options)]
+            found = [n for n in names if not _COPY.search(n) and is_parquet(n, self._options)]
         elif len(pattern) == 1 and not re.search(r"[*?[]", pattern[0]):
             if is_url(path):
                 return folder, [path]
@@ -110,10 +111,13 @@ class _Folders:
             hint = hint or "end it in / to match folders" * ("*" in path)
             shown = without_secrets(path.removeprefix(location("./")))
             raise FileNotFoundError(f"no file matches {shown!r}; {hint}".removesuffix("; "))
-        self._refuse_table(folder, found)
-        above = folder
-        while partition := re.search(r"(?<=[^/]/)([^/]*=[^/]*|data)/$", above):
-            self._refuse_table(above := above[: partition.start()], found)
+        for above in {
+            folder,
+            folder if is_url(folder) else f"{Path(folder).resolve().as_posix()}/",
+        }:
+            self._refuse_table(above, found)
+            while partition := re.search(r"(?<=[^/]/)([^/]*=[^/]*|data)/$", above):
+                self._refuse_table(above := above[: partition.start()], found)
         return folder, found
 
     def _matches(self, folder: str, pattern: list[str]) -> Iterator[str]:

@@ -49,7 +49,7 @@ def open_data(data: Any, storage_options: StorageOptions | None = None) -> Data:
         return open_parquet(list_files(paths, storage_options), storage_options)
     raise TypeError(
         "data must be a Polars or pandas frame, a dict of arrays, an Arrow table, dataset or "
-        f"stream, or the path of Parquet files or a Delta table, not {type(data).__name__}"
+        f"stream, or the path of Parquet files or a Delta table, not {type(data)}"
     )
 
 

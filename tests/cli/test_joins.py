@@ -49,6 +49,8 @@ def utc(*hours):
         (["25.0", "48.0"], [25, 48, 50]),
         (["1", "1.5"], [1.0, 1.5, 2.0]),
         ([1, 2], [1.0, 2.0, 2.5]),
+        (["2024-01-25", "unknown"], ["2024-01-25", "unknown", "2024-01-26"]),
+        (["10.11.12", "10.55.99"], ["10.11.12", "10.55.99", "3.1.4"]),
         (["007", "7"], ["007", "7", "07"]),
         (["25.01.2024", "26.01.2024"], ["2024-01-25", "2024-01-26", "2024-01-27"]),
         (["1/25/2024", "2/1/2024"], ["01/25/2024", "02/01/2024", "02/02/2024"]),
@@ -77,13 +79,15 @@ def test_offsets_are_instants_as_the_time_too(score):
 
 def test_a_time_format_settles_one_side(score):
     sides = "k,p / 01/02/2024,1", "k,y / 2024-02-01,3 / 2024-01-02,9"
-    assert "'01/02/2024'" in score(*sides, *JOIN)
+    assert "--time-format" in score(*sides, *JOIN)
     assert score(*sides, *JOIN, "--time-format=%d/%m/%Y") == [(1, 1, 2)]
 
 
 @pytest.mark.parametrize(
     ("forecasts", "actuals", "cause"),
     [
+        ("k,p / 2024-01-25,1 / 2024-01-26,1", "k,y / 2024-01-25,1 / 26/01/2024,1", "one spelling"),
+        ("k,p / 2024-01-25,1", "k,y / 25.01.2024,1 / TBD,1", "'TBD'"),
         ("k,p / a,1", "k,y / A,1", "the forecasts have k='a', the actuals k='A'"),
         ("k,p / 01,1 / 12,1", {"k": [1, 12], "y": 1}, "holds '01', but numbers in a.parquet"),
         ("k,p / 2024-01-01 00:00,1", "k,y / 2024-01-01T00:00Z,1", "UTC"),
@@ -143,6 +147,12 @@ def test_where_names_a_column_of_either_input(score, where, expected):
     assert score(HORIZONS, VERSIONS, *options) == expected
 
 
+def test_an_error_of_polars_is_not_taken_for_one_of_ours(score):
+    periods = ["--before=k < '2024-02-01'", "--after=k >= '2024-02-01'", "--independent-rows"]
+    found = score("k,p / 2024-01-25,1", {"k": [DAY], "y": 1}, *JOIN, *periods, command="change")
+    assert "DATE '2024-02-20'" in found
+
+
 def test_where_with_an_unknown_column(score):
     assert "unknown column 'regio'" in score("k,p / 1,1", TRUTH, *JOIN, "--where=regio = 'N'")
 
@@ -169,6 +179,10 @@ def test_nor_to_a_condition_on_both_sides_or_a_period(score):
     assert "--how left" in score(forecasts, TRUTH, *options, *periods, command="change")
 
 
+FLAGS = "f,y,p / True,0,1 / False,0,2 / TRUE,0,4"
+DAYS = "d,y,p / 2024-01-02,0,1 / 2024-01-03,0,2"
+EIGHT = pl.Series([dt.datetime(2024, 1, day, 8) for day in (1, 2)])
+MORNINGS = {"t": EIGHT.dt.replace_time_zone("Australia/Brisbane"), "y": 0, "p": [1, 2]}
 PRICES = "price;y;p / 1,50;0;1 / 20,5;0;2 / 30;0;4"
 
 
@@ -176,6 +190,16 @@ PRICES = "price;y;p / 1,50;0;1 / 20,5;0;2 / 30;0;4"
     ("rows", "options", "expected"),
     [
         (PRICES, ["--where=price > 10"], [(2, 0, 3)]),
+        (PRICES + " / 1,5;0;9", ["--where=abs(price) / 2 > 5"], [(2, 0, 3)]),
+        (PRICES + " / NA;0;9", ["--where=price IS NULL"], [(1, 0, 9)]),
+        ("k,y,p / NA,0,1 / US,0,3", ["--where=k IS NOT NULL"], [(2, 0, 2)]),
+        ("k,y,p / 007,0,1 / 12,0,3", ["--where=length(k) = 3"], [(1, 0, 1)]),
+        *((FLAGS, [f"--where={sql}"], [(1, 0, 2)]) for sql in ("f <> true", "NOT f", "f IS FALSE")),
+        (DAYS, ["--where=d >= '2024-01-03' AND d < '2024-02'"], [(1, 0, 2)]),
+        (DAYS, ["--where=extract(day FROM d) = 3"], [(1, 0, 2)]),
+        (DAYS, ["--where=d >= TIMESTAMP '2024-01-03 00:00:00'"], [(1, 0, 2)]),
+        (MORNINGS, ["--where=t >= DATE '2024-01-02'"], [(1, 0, 2)]),
+        (MORNINGS, ["--where=t = TIMESTAMP '2024-01-02 08:00:00'"], [(1, 0, 2)]),
         (PRICES, ["--where=1.5 = price"], [(1, 0, 1)]),
         (PRICES, ["--where=price BETWEEN 2 AND 25", "--by=price"], [(1, 0, 2)]),
         (PRICES, ["--where=price = '30'"], [(1, 0, 4)]),
@@ -196,6 +220,10 @@ def test_a_condition_says_how_to_read_its_column(score, rows, options, expected)
 @pytest.mark.parametrize(
     ("rows", "options", "cause"),
     [
+        ("f,y,p / yes,0,1", ["--where=f = true"], "not true or false"),
+        (DAYS, ["--where=d >= '2024-01-03 00:00:00'"], "by its letters"),
+        (DAYS, ["--where=d IN ('2024-01-02', '03/01/2024')"], "by its letters"),
+        ("d,y,p / 01/03/2024,0,1", ["--where=d <> '2024-03-01'"], "by its letters"),
         ("k,y,p / 7,0,1 / US,0,2", ["--where=k > 1"], "'US'"),
         ("k,y,p / 7,0,1 / 007,0,2", ["--where=k > 1", "--by=k"], "would merge"),
         ("t,y,p / 2024.1,0,1 / 2024.10,0,2", ["--time=t"], "f.csv: time column 't'"),

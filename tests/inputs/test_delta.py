@@ -72,6 +72,9 @@ def test_what_is_refused(run, client, tmp_path):  # noqa: F811
     write_deltalake("t", FRAME)
     with pytest.raises(ValueError, match=r"Delta table.*pn\.summarize"):
         pn.distributed.summarize(client, "t", "y", "p")
+    write_deltalake("parts", FRAME, partition_by=["g"])
+    (tmp_path / "link").symlink_to(tmp_path / "parts/g=a")
+    assert "Delta" in run("evaluate", "link", *SCORE)[2]
     # As a shell expands t/*.parquet.
     assert "Delta" in run("evaluate", *map(str, tmp_path.glob("t/*.parquet")), *SCORE)[2]
     code = (

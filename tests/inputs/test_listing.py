@@ -97,8 +97,9 @@ def test_hidden_and_stray_files_are_passed_over(way):
         "k/_a/0.parquet",
     ]
     way.put({"d/0.parquet": rows(1), **{f"d/{name}": rows(9) for name in copies}})
+    way.put({f"d/0.parquet{end}": rows(9) for end in ("~", ".bak", ".tmp", "._COPYING_")})
     way.put({"d/_temporary/0/0.parquet": b"PAR1", "d/_SUCCESS": b"", "d/notes.txt": b"a,b\n"})
-    for path in ("d", "d/", "d/**/*.parquet", "d/?.parquet", "d/[0-9].*", "*/"):
+    for path in ("d", "d/", "d/**/*.parquet", "d/?.parquet", "d/[0-9].*t", "*/"):
         assert way.score(path) == [(1, 1)], path
     for path in ("d/_staging", "d/_part-1.parquet", "d/_*.parquet", "*/_staging/*"):
         assert way.score(path) == [(1, 9)], path

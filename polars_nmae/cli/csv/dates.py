@@ -13,13 +13,14 @@ _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", "T%H:%M", 
 _ZONED = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z"]
 _ZONED += ["%Y-%m-%dT%H:%M%#z", "%Y-%m-%d %H:%M%#z"]
 _SPELLINGS = [day + clock for day in _DAYS for clock in _CLOCKS] + _ZONED
+DATE_LIKE = r"\d[-/. ].*[-/. ]\d|\d, \d{4}"
 _OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)$"
 
 
 def spells_dates(texts: pl.Series) -> bool:
     """Whether these values can only be dates, in whichever spelling. Numbers never count."""
     texts = texts.drop_nulls()
-    if texts.is_empty() or not texts.str.contains(r"\d[-/. ].*[-/. ]\d|\d, \d{4}").all():
+    if texts.is_empty() or not texts.str.contains(DATE_LIKE).all():
         return False
     return any(_read(texts, spelling) is not None for spelling in _SPELLINGS)
 

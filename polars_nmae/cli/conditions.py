@@ -27,6 +27,8 @@ _VALUES: dict[Kind, str] = {
 
 def condition(sql: str, schema: Mapping[str, pl.DataType] | None = None) -> pl.Expr:
     """With `schema`, a date is one in the zone of the times that it meets. Polars takes UTC."""
+    if re.search(r"(?i)timestamp\s*'[^']*:\d\d[\d.]* ?[z+-]", sql):  # Polars would drop it
+        raise ValueError(f"{sql!r} has a time with an offset; write it in the column's own zone")
     try:
         expr = pl.sql_expr(sql)
     except pl.exceptions.PolarsError as error:

@@ -138,7 +138,7 @@ LATE_LINES = [
 ]
 
 
-@pytest.mark.parametrize("first", ["a,0,1.5,7", "a,0,1.5,"])
+@pytest.mark.parametrize("first", ["a,0,1.5,7", "a,0,1.5,", "NA,0,NA,NA"])
 @pytest.mark.parametrize("line", LATE_LINES)
 def test_a_large_file_that_begins_plainly_reads_as_its_text(score_text, first, line):  # noqa: F811
     content = f"g,y,p,other\n{first}\n" + f"a,0,1.5,{7:040}\n" * 22_000 + f"{line}\na,0,1.5,7\n"
@@ -148,7 +148,7 @@ def test_a_large_file_that_begins_plainly_reads_as_its_text(score_text, first, l
 def test_a_plain_file_is_read_once_and_typed(score_text, monkeypatch):  # noqa: F811
     for step in ("check_lines", "parse_numbers"):
         monkeypatch.delattr(f"polars_nmae.cli.csv.reader.{step}")
-    content = '"g","y","p"\n' + '"Consumer goods",1e3,-2.5\n' * 50_000 + "\n"
+    content = '"g","y","p"\n"NA",NA,1\n' + '"Consumer goods",1e3,-2.5\n' * 50_000 + "\n"
     assert json.loads(score_text(content)[1])[0]["mae"] == 1002.5
 
 

@@ -220,6 +220,7 @@ def test_a_condition_says_how_to_read_its_column(score, rows, options, expected)
 @pytest.mark.parametrize(
     ("rows", "options", "cause"),
     [
+        (MORNINGS, ["--where=t > TIMESTAMP '2024-01-01T22:00:01Z'"], "offset"),
         ("f,y,p / yes,0,1", ["--where=f = true"], "not true or false"),
         (DAYS, ["--where=d >= '2024-01-03 00:00:00'"], "by its letters"),
         (DAYS, ["--where=d IN ('2024-01-02', '03/01/2024')"], "by its letters"),

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_nmae.core.errors import fail_if
 
-_MISSING = ["na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
+MISSING = ["na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
 SAMPLE_ROWS = 1_000
 _SPACES = " \u00a0\u202f'\u2019"
 _MINUS = "\u2212"
@@ -56,7 +56,7 @@ def parse_numbers(text: pl.Expr, where: str, style: Decimals, missing: Sequence[
         plain = pl.when(~text.str.contains(".", literal=True)).then(plain)
     # The costly steps see only the cells that are left, and pass quickly over the nulls.
     odd = pl.when(plain.is_null()).then(text)
-    odd = pl.when(~odd.str.to_lowercase().is_in(_MISSING)).then(odd)
+    odd = pl.when(~odd.str.to_lowercase().is_in(MISSING)).then(odd)
     marks = {",": ".", ".": ""} if style is Decimals.COMMA else {",": ""}
     spelling = {**marks, _MINUS: "-", **dict.fromkeys(_SPACES, "")}
     spelled = pl.when(_is_spelled(odd, style)).then(odd).str.replace_many(spelling)

@@ -21,7 +21,7 @@ from polars_nmae.cli.csv.cells import (
     without_totals,
 )
 from polars_nmae.cli.csv.lines import TOTAL_WORDS, Dialect, check_lines
-from polars_nmae.cli.csv.numbers import SAMPLE_ROWS, Decimals, find_decimals, parse_numbers
+from polars_nmae.cli.csv.numbers import MISSING, SAMPLE_ROWS, Decimals, find_decimals, parse_numbers
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.errors import fail_if
 from polars_nmae.inputs.frames import collect
@@ -83,7 +83,7 @@ def scan_text(file: File, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
     may_be_plain = not (is_small or options.as_text or options.missing)
     may_be_plain &= style in (Decimals.PLAIN, Decimals.POINT)
     if may_be_plain and (plain := _plain(scan, sample, found, numbers)) is not None:
-        if sample[:, -1].has_nulls():  # so a null there is no sign of a short line
+        if _has_gaps(sample[:, -1]):
             check_lines(source, dialect)
         return plain.select(**columns)
 
@@ -110,20 +110,29 @@ def _plain(
 
     It refuses a long line and a cell that is no number. A short line leaves its last cell null.
     """
-    texts = {at for name, at in found.items() if name not in numbers}
-    for cells in (cells for cells in sample if cells.name not in numbers.values()):
-        if not 0 < cells.cast(pl.Float64, strict=False).count() == cells.count():
+    texts, missing = {at for name, at in found.items() if name not in numbers}, {}
+    for cells in (cells for cells in sample if cells.name not in texts):
+        others = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
+        if len(others) == 1 and others[0].lower() in MISSING:
+            missing[cells.name] = others[0]
+        elif cells.name not in numbers.values() and (len(others) or not cells.count()):
             texts.add(cells.name)
     schema = {at: pl.String if at in texts else pl.Float64 for at in sample.columns}
+    scan = partial(scan, schema=schema, null_values=missing or None)
     odd = rf'(?i)({TOTAL_WORDS}):?$|^\s|\s$|^$|["\n]'
-    is_short = pl.lit(False) if sample[:, -1].has_nulls() else pl.last().is_null()
+    is_short = pl.lit(False) if _has_gaps(sample[:, -1]) else pl.last().is_null()
     is_odd = pl.any_horizontal(is_short, *(pl.col(at).str.contains(odd) for at in texts))
     is_plain = fail_if(is_odd, NOT_PLAIN, pl.lit(0.0)) == 0
     try:
-        filled(scan(schema=schema, n_rows=SAMPLE_ROWS)).filter(is_plain).collect()
+        filled(scan(n_rows=SAMPLE_ROWS)).filter(is_plain).collect()
     except pl.exceptions.PolarsError:
         return None
-    return None if texts & {*numbers.values()} else filled(scan(schema=schema)).filter(is_plain)
+    return None if texts & {*numbers.values()} else filled(scan()).filter(is_plain)
+
+
+def _has_gaps(last: pl.Series) -> bool:
+    """If the last column has, a null there is no sign of a short line."""
+    return last.has_nulls() or last.str.to_lowercase().is_in(MISSING).any()
 
 
 def unpacked(path: Path) -> bytes:

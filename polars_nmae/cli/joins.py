@@ -34,11 +34,8 @@ def joined(
     # These columns do not outlast the alignment.
     gone = {*filter(None, [sources.model, sources.quantile]), *preds} if is_long else set()
     if sources.keep:
-        gone |= ({*wanted.tested} & {*ours}) - {
-            *on,
-            *sources.keep,
-            *_names(*map(condition, periods)),
-        }
+        kept = {*on, *sources.keep, *_names(*map(condition, periods))}
+        gone |= {name for name in wanted.tested if name in ours and name not in kept}
 
     parts = conjuncts(condition(scoring.where, {**theirs, **ours})) if scoring.where else []
     later = [part for part in parts if not _names(part) & gone]
@@ -75,7 +72,8 @@ def joined(
     forecasts = forecasts.filter(True, *(part for part in early if _names(part) <= {*ours}))
 
     values = {name for own in quantile_columns(ours).values() for name in own.values()}
-    values = gone if is_long else {*values, *filter(wanted.is_number, ours)}
+    values = set() if is_long else {*values, *filter(wanted.is_number, ours)}
+    further_keys = [name for name in ours if name not in {*gone, *values}]
     rows: pl.LazyFrame = aligned(
         open_data(forecasts if is_long else forecasts.drop(gone)),
         None if truth is None else open_data(truth),
@@ -83,9 +81,7 @@ def joined(
         value=scoring.pred[0] if is_long else None,
         model=sources.model,
         quantile=sources.quantile,
-        keep=[n for n in ours if n not in {*gone, *values}]
-        if sources.keep or not is_long
-        else None,
+        keep=None if is_long and not sources.keep else further_keys,
         how=sources.how,
         actual=scoring.actual,
     )

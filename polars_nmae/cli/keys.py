@@ -71,7 +71,10 @@ def read_alike(tables: Sequence[Parts], key: Key) -> None:
 def _readings(
     texts: list[pl.Series], typed: Mapping[str, pl.DataType], key: Key
 ) -> list[pl.Series] | None:
+    """What each text means, beside the dtypes of `typed` files. None if those must become text."""
     whole = pl.concat(texts).unique().sort()
+    if whole.is_empty() and typed:
+        return [pl.Series(dtype=next(iter(typed.values())))] * len(texts)
     if key.kind == "time" or any(dtype.is_temporal() for dtype in typed.values()):
         zone = next(filter(None, (getattr(d, "time_zone", None) for d in typed.values())), None)
         return [
@@ -81,7 +84,7 @@ def _readings(
     if typed:
         numbers = whole.filter(whole.cast(pl.Float64, strict=False).is_finite())
         are_whole = all(dtype.is_integer() for dtype in typed.values())
-        if are_whole and plain_numbers(numbers).dtype == pl.Int64 != plain_numbers(whole).dtype:
+        if are_whole and len(numbers) < len(whole) and plain_numbers(numbers).dtype == pl.Int64:
             return None
         for padded in numbers.filter(numbers.str.contains(r"^0\d")).head(1):
             raise ValueError(
@@ -101,7 +104,7 @@ def _readings(
         raise ValueError(
             f"column {whole.name!r} holds text such as {whole[-1]!r}, not true or false"
         )
-    elif key.kind == "unknown" and not (key.is_joined or whole.str.contains(r"^0\d").any()):
+    elif key.kind == "unknown" and key.is_only_tested and not whole.str.contains(r"^0\d").any():
         with suppress(ValueError):
             read = numbers if (numbers := _numbers(whole, key)).count() else whole
     return _spread(read, whole, texts)
@@ -147,9 +150,8 @@ def _numbers(texts: pl.Series, key: Key) -> pl.Series:
     style = find_decimals(rows, ";", key.decimal_comma)
     number = parse_numbers(pl.col("text"), f"column {texts.name!r}", style, ())
     numbers = collect(rows.select(number), height=0).to_series()
-    if (
-        merged := texts.filter(numbers.is_duplicated() & numbers.is_not_null())
-    ).len() and not key.is_only_tested:
+    merged = texts.filter(numbers.is_duplicated() & numbers.is_not_null())
+    if len(merged) and not key.is_only_tested:
         raise ValueError(
             f"column {texts.name!r} is needed as numbers, which would merge keys such as "
             f"{merged[0]!r} with others"

@@ -32,16 +32,17 @@ def without_secrets(text: str) -> str:
     return _SECRETS.sub("", text)
 
 
-def strip_secrets(error: BaseException | None, known: Iterable[str] = ()) -> None:
+def strip_secrets(error: BaseException, known: Iterable[str] = ()) -> None:
     """In place and down the chain, since a log may show an error that `from None` hides."""
-    known = [secret for secret in known if len(secret) > 3]
-    while error is not None:
-        text = without_secrets(str(error))
+    known, chain = [secret for secret in known if len(secret) > 3], [error]
+    for link in chain:
+        text = without_secrets(str(link))
         for secret in known:
             text = text.replace(secret, "...")
-        if text != str(error):
-            error.args = (text,)
-        error = error.__cause__ or error.__context__
+        if text != str(link):
+            link.args = (text,)
+        # A chain can be a circle.
+        chain += [e for e in (link.__cause__, link.__context__) if e and e not in chain]
 
 
 def is_number(value: object) -> bool:

@@ -104,6 +104,7 @@ def test_actuals_that_have_not_come_yet(score):
     sides = "k,p / 2024-01-26,1", "k,y / 2024-01-25,1"
     assert "no forecast matches" in score(*sides, *JOIN)
     assert score(*sides, *JOIN, "--how=left") == [(0, 1, None)]
+    assert score({"k": [DAY], "p": 1}, "k,y", *JOIN) == [(0, 1, None)]
     assert "no forecast matches" in score("k,p / 2024-01-24,1", sides[1], *JOIN, "--how=left")
 
 
@@ -192,6 +193,7 @@ PRICES = "price;y;p / 1,50;0;1 / 20,5;0;2 / 30;0;4"
         (PRICES, ["--where=price > 10"], [(2, 0, 3)]),
         (PRICES + " / 1,5;0;9", ["--where=abs(price) / 2 > 5"], [(2, 0, 3)]),
         (PRICES + " / NA;0;9", ["--where=price IS NULL"], [(1, 0, 9)]),
+        ("k,y,p / NA,0,1 / 1.10,0,3", ["--where=k IS NOT NULL", "--by=k"], [(1, 0, 3), (1, 0, 1)]),
         ("k,y,p / NA,0,1 / US,0,3", ["--where=k IS NOT NULL"], [(2, 0, 2)]),
         ("k,y,p / 007,0,1 / 12,0,3", ["--where=length(k) = 3"], [(1, 0, 1)]),
         *((FLAGS, [f"--where={sql}"], [(1, 0, 2)]) for sql in ("f <> true", "NOT f", "f IS FALSE")),

@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 import polars_nmae as pn
 import polars_nmae.distributed
 from polars_nmae.cli.app import main
+from polars_nmae.core.errors import strip_secrets
 from polars_nmae.inputs.opening import open_data
 from tests.summaries.test_distributed import client  # noqa: F401
 from tests.support import sample
@@ -191,3 +192,10 @@ def test_a_signature_that_stops_working_during_a_query(store, bucket):
     assert pn.evaluate(data, "y", "p")["n"].item() == 300
     send(store, "PUT", path, b"private now")
     assert SECRET not in chain_of(lambda: pn.evaluate(data, "y", "p"))
+
+
+def test_secrets_leave_a_chain_that_branches_and_circles():
+    one, cause, context = OSError("a?sig=1"), OSError("ftp://me:pw@host"), OSError(f"bad {SECRET}")
+    one.__cause__, one.__context__, cause.__cause__ = cause, context, one
+    strip_secrets(one, [SECRET])
+    assert [str(error) for error in (one, cause, context)] == ["a", "ftp://host", "bad ..."]

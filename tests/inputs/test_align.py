@@ -35,6 +35,13 @@ def test_every_value_lands_in_its_place(forecasts, actuals, how, is_lazy):
     log = pl.DataFrame([(*key, v) for key, v in forecasts.items()], schema, orient="row")
     truth = pl.DataFrame(list(actuals.items()), {"date": pl.Int64, "y": pl.Float64}, orient="row")
     options = {"on": {"day": "date"}, "value": "v", "model": "m", "quantile": "q", "how": how}
+    ours, theirs = ([day for day in side if day] for side in (log["day"], truth["date"]))
+    is_early = how == "left" and ours and theirs and min(ours) > max(theirs)
+    if forecasts and actuals and not (is_early or {*log["day"]} & {*actuals}):
+        with pytest.raises(ValueError, match="no forecast matches"):
+            pn.align(log.lazy() if is_lazy else log, truth, **options).lazy().collect()
+        return
+    options["keep"] = "lag"
     rows = pn.align(log.lazy() if is_lazy else log, truth, **options)
     assert isinstance(rows, pl.LazyFrame) == is_lazy
 

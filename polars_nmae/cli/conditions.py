@@ -33,8 +33,10 @@ def condition(sql: str, schema: Mapping[str, pl.DataType] | None = None) -> pl.E
         expr = pl.sql_expr(sql)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"cannot read the SQL condition {sql!r}: {error}") from None
-    for name, kind in compared_with([sql]).items() if schema else ():
-        if schema and kind == "time" and getattr(schema.get(name), "time_zone", None):
+    if schema is None:
+        return expr
+    for name, kind in compared_with([sql]).items():
+        if kind == "time" and getattr(schema.get(name), "time_zone", None):
             # An expression's columns can be replaced only in its text.
             column, clock = pl.col(name), pl.col(name).dt.replace_time_zone(None)
             whole, old, new = (

@@ -18,10 +18,10 @@ from polars_nmae.cli.headers import Wanted
 from polars_nmae.core.columns import literal_column, require_numeric
 from polars_nmae.inputs.dtypes import is_blank
 from polars_nmae.inputs.frames import Data
-from polars_nmae.inputs.listing import File, is_parquet
+from polars_nmae.inputs.listing import File
 from polars_nmae.inputs.opening import of_columns, open_data
 from polars_nmae.inputs.parquet import parquet_parts
-from polars_nmae.inputs.stores import StorageOptions, is_url
+from polars_nmae.inputs.stores import StorageOptions
 from polars_nmae.summaries.reading import is_summary
 
 Parts: TypeAlias = dict[str, pl.LazyFrame]
@@ -40,22 +40,17 @@ class NotPlainError(Exception):
     """A large CSV file was taken for plain, and the command has to run again on its text."""
 
 
-def is_binary(file: File) -> bool:
-    """Whether it is Parquet or a Delta table."""
-    return file.is_delta or is_url(file.name) or is_parquet(file.name, None)
-
-
 @contextmanager
 def reading(every: Sequence[File], csv: CsvOptions, store: StorageOptions | None) -> Iterator[Read]:
     """If a query on the files fails within this block, the error names the one at fault."""
-    texts = [Path(file.name) for file in every if not is_binary(file)]
+    texts = [Path(file.name) for file in every if not file.is_binary]
     can_run_again = all(path.is_file() for path in texts)
     if not (can_run_again and any(path.stat().st_size >= SMALL_BYTES for path in texts)):
         csv = replace(csv, as_text=True)
     opened: list[tuple[File, Wanted]] = []
 
     def read(files: Sequence[File], wanted: Wanted) -> Parts:
-        opened.extend((file, wanted) for file in files if can_run_again or is_binary(file))
+        opened.extend((file, wanted) for file in files if can_run_again or file.is_binary)
         return _parts(files, wanted, csv, store)
 
     try:
@@ -75,16 +70,18 @@ def _parts(
     files: Sequence[File], wanted: Wanted, csv: CsvOptions, store: StorageOptions | None
 ) -> Parts:
     frames = {}
-    for are_binary, group in groupby(files, is_binary):
+    for are_binary, group in groupby(files, lambda file: file.is_binary):
         run = {file.label: file for file in group}
-        for label, data in parquet_parts([*run.values()], store).items() if are_binary else ():
-            with _naming(label):
-                if is_summary(run[label], store):
-                    raise ValueError("it is a summary, where rows are needed")
-                frames[label] = _picked(data, wanted)
-        for label, file in () if are_binary else run.items():
-            with _naming(label):
-                frames[label] = _scan(file, wanted, csv)
+        if are_binary:
+            for label, data in parquet_parts([*run.values()], store).items():
+                with _naming(label):
+                    if is_summary(run[label], store):
+                        raise ValueError("it is a summary, where rows are needed")
+                    frames[label] = _picked(data, wanted)
+        else:
+            for label, file in run.items():
+                with _naming(label):
+                    frames[label] = _scan(file, wanted, csv)
     alike = (dict(run) for _, run in groupby(frames.items(), lambda p: p[1].collect_schema()))
     return {next(iter(run)): pl.concat(run.values()) for run in alike}
 

@@ -14,7 +14,7 @@ import polars as pl
 import polars_nmae as pn
 from polars_nmae.cli.conditions import compared_with, condition, require_true_order
 from polars_nmae.cli.csv.cells import CsvOptions
-from polars_nmae.cli.files import is_binary, reading
+from polars_nmae.cli.files import reading
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.joins import joined
 from polars_nmae.cli.metric_specs import parse_metric
@@ -40,7 +40,7 @@ class Job:
     preds: list[str] | None
     metrics: list[Any]
     options: Options
-    periods: Sequence[Any]
+    periods: Sequence[pl.Expr]
 
     def with_options(self, **changes: Any) -> "Job":
         return replace(self, options=replace(self.options, **changes))
@@ -87,20 +87,14 @@ def opened(
     _require_other_file(
         table.path if isinstance(output, Table) else output, [file.name for file in every]
     )
-    tests = list(filter(None, [scoring.where, *conditions]))
     if is_summary(every[0], store):
         summary = summary_of(listed["rows"], (), store)
-        tested = [key for key in summary.keys if key in compared_with(tests)]
-        values = summary.evaluate(by=tested) if tested else pl.DataFrame()
-        require_true_order(values.lazy(), tests)
-        where, *periods = (
-            sql and condition(sql, values.schema) for sql in (scoring.where, *conditions)
-        )
-        yield _of_summary(summary, scoring, sources, options, where, periods)
+        yield _of_summary(summary, scoring, sources, options, conditions)
         return
     if scoring.actual is None or not scoring.pred:
         raise ValueError("name the columns to score with --actual and --pred")
 
+    tests = list(filter(None, [scoring.where, *conditions]))
     wanted = _wanted(scoring, sources, grouping, baseline, tests)
     wanted = replace(wanted, dates=has_units and scoring.time is None and not grouping.cluster)
     with reading(every, csv, store) as read, _progress(every):
@@ -113,7 +107,7 @@ def opened(
             rows = rows.filter(condition(scoring.where, rows.collect_schema()))
         data = open_data(rows)
         if not (sources.is_joined or scoring.where) and all(
-            is_binary(file) for file in listed["rows"]
+            file.is_binary for file in listed["rows"]
         ):
             data = replace(data, scan=partial(with_footers, listed["rows"], rows))
         past = history_of(tables["history"], scoring, sources) if sources.history else None
@@ -173,9 +167,14 @@ def _of_summary(
     scoring: Scoring,
     sources: Sources,
     options: Options,
-    where: Any,
-    periods: Sequence[Any],
+    conditions: Sequence[str],
 ) -> Job:
+    tests = list(filter(None, [scoring.where, *conditions]))
+    named = compared_with(tests)
+    tested = [key for key in summary.keys if key in named]
+    values = summary.evaluate(by=tested) if tested else pl.DataFrame()
+    require_true_order(values.lazy(), tests)
+    periods = [condition(sql, values.schema) for sql in conditions]
     if sources.history or sources.on:
         raise ValueError("--history and --actuals need rows, not summaries")
     if scoring.weight not in (None, summary.weight):
@@ -183,7 +182,10 @@ def _of_summary(
             f"the summaries were made with weight {summary.weight!r}, not {scoring.weight!r}"
         )
     metrics = [spec if spec in summary.metrics else parse_metric(spec) for spec in scoring.metric]
-    if scoring.where and not (summary := summary.filter(where)).preds:
+    if (
+        scoring.where
+        and not (summary := summary.filter(condition(scoring.where, values.schema))).preds
+    ):
         raise ValueError("no part of the summaries meets the condition")
     return Job(
         summary,

@@ -9,8 +9,8 @@ from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.options import Scoring, Sources
 from polars_nmae.core.columns import literal_column, quantile_columns
 from polars_nmae.core.errors import listed, unknown
-from polars_nmae.inputs.alignment import aligned
-from polars_nmae.inputs.dtypes import key_casts
+from polars_nmae.inputs.alignment import SIDES, aligned
+from polars_nmae.inputs.dtypes import with_like_keys
 from polars_nmae.inputs.frames import collect
 from polars_nmae.inputs.opening import open_data
 
@@ -102,10 +102,7 @@ def _refuse_lost_actuals(
     forecasts: pl.LazyFrame, truth: pl.LazyFrame, on: list[str], tests: list[pl.Expr], actual: str
 ) -> None:
     """An actual that has no forecast cannot meet a test of the forecasts, and would vanish."""
-    for key in on:
-        dtypes = [side.collect_schema()[key] for side in (forecasts, truth)]
-        ours, theirs = key_casts(key, key, dtypes, ("the forecasts", "the actuals"))
-        forecasts, truth = forecasts.with_columns(ours), truth.with_columns(theirs)
+    forecasts, truth = with_like_keys(forecasts, truth, {key: key for key in on}, SIDES)
     meets = pl.all_horizontal(tests).fill_null(False)
     keys = (
         forecasts.join(truth, on, nulls_equal=True)

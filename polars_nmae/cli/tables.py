@@ -8,7 +8,7 @@ import polars as pl
 import polars_nmae as pn
 from polars_nmae.cli.conditions import Kind, compared_with, require_true_order
 from polars_nmae.cli.csv.cells import CsvOptions
-from polars_nmae.cli.files import Parts, Read, is_binary
+from polars_nmae.cli.files import Parts, Read
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.keys import Key, read_alike
 from polars_nmae.cli.options import Scoring, Sources
@@ -53,7 +53,7 @@ def read_tables(
     for name in shared.keys() - times:
         read_key([name], shared[name], [*tables.values()])  # type: ignore[arg-type]
     for table, parts in tables.items():
-        if len(parts) > 1 and not all(map(is_binary, files[table])):
+        if len(parts) > 1 and not all(file.is_binary for file in files[table]):
             for name in _texts(parts) - shared.keys() - times:
                 read_key([name], "text", [parts])
     whole = {table: _stacked(parts) for table, parts in tables.items()}
@@ -90,7 +90,7 @@ def _sides(
         copies = {key: literal_column(name) for key, name in on.items()}
         tables["actuals"] = {k: f.with_columns(**copies).drop(unused) for k, f in theirs.items()}
     for table, parts in tables.items():  # a join loads its rows anyway, and text is slow to reread
-        if not all(map(is_binary, files[table])):
+        if not all(file.is_binary for file in files[table]):
             parts.update({label: collect(frame).lazy() for label, frame in parts.items()})
     return tables
 

@@ -9,7 +9,7 @@ import polars as pl
 from polars_nmae.core.columns import literal_column, quantile_name, require_numeric
 from polars_nmae.core.errors import fail_if, listed, require, require_choice, require_distinct
 from polars_nmae.inputs.columns import Columns, Resolver
-from polars_nmae.inputs.dtypes import key_casts
+from polars_nmae.inputs.dtypes import with_like_keys
 from polars_nmae.inputs.frames import Data, collect, reusable
 from polars_nmae.inputs.matches import refuse_no_match, require_one_actual, require_shared_cases
 from polars_nmae.inputs.opening import open_data
@@ -18,7 +18,7 @@ from polars_nmae.inputs.stores import StorageOptions
 MAX_FORECAST_COLUMNS = 5_000
 _SLOT, _REPEATS = "align:slot", "align:repeats"
 _ROW, _THEIR_ROW = "align:row", "align:their row"
-_SIDES = ("the forecasts", "the actuals")
+SIDES = ("the forecasts", "the actuals")
 
 
 def align(
@@ -132,7 +132,8 @@ def aligned(
         advice = "name the columns that tell them apart in keep="
         cases = _once_each(rows, case, "forecasts", advice)
         models = {value: pl.lit(True)} if value else {}
-    numbers = [name for name in kept if rows.collect_schema()[name].is_numeric()]
+    schema = rows.collect_schema()
+    numbers = [name for name in kept if schema[name].is_numeric()]
     if actual is not None or (is_chosen and len(numbers) > 1):
         numbers = [name for name in numbers if name == actual]
     if truth is not None:
@@ -173,13 +174,10 @@ def _joined(
             f"both tables have {listed(shared)}; add a key to on=, or drop or rename one"
         )
     truth = actuals.scan(list(actuals.names)).frame.rename(keys).with_row_index(_THEIR_ROW)
-    truth, theirs = truth if actuals.is_lazy else reusable(truth), truth.collect_schema()
-    our_casts, their_casts = zip(
-        *(key_casts(key, key, (ours[key], theirs[key]), _SIDES) for key in on), strict=True
-    )
-    truth = truth.with_columns(their_casts)
+    truth = truth if actuals.is_lazy else reusable(truth)
+    cases, truth = with_like_keys(cases, truth, {key: key for key in on}, SIDES)
     advice = "keep one of them, or add the key that tells them apart to on="
-    joined = cases.with_columns(our_casts).join(
+    joined = cases.join(
         _once_each(truth, on, "actuals", advice), on, how, nulls_equal=True, coalesce=True
     )
     columns = dict.fromkeys([*case, *observed, *ours, _THEIR_ROW])

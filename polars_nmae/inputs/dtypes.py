@@ -40,8 +40,12 @@ def common_dtype(
     name: str, one: pl.DataType, other: pl.DataType, sides: Sequence[str]
 ) -> pl.DataType:
     if (common := _common(one, other)) is None:
-        raise TypeError(f"{name!r} is {one} in {sides[0]} but {other} in {sides[1]}; cast one")
+        raise _conflict(name, one, other, sides)
     return common
+
+
+def _conflict(name: str, one: pl.DataType, other: pl.DataType, sides: Sequence[str]) -> TypeError:
+    return TypeError(f"{name!r} is {one} in {sides[0]} but {other} in {sides[1]}; cast one")
 
 
 def _cast(name: str, own: pl.DataType, dtype: pl.DataType, where: str) -> pl.Expr:
@@ -52,16 +56,22 @@ def _cast(name: str, own: pl.DataType, dtype: pl.DataType, where: str) -> pl.Exp
     return fail_if(~column.is_between(-(2**53), 2**53), message, column.cast(dtype)).alias(name)
 
 
-def key_casts(
-    name: str, column: str, dtypes: Sequence[pl.DataType], sides: Sequence[str]
-) -> list[pl.Expr]:
-    """For each side of a join, its `column` in the dtype that they share."""
-    one, other = dtypes
-    dtype = common_dtype(name, one, other, sides)
-    if one != other and all(d.is_float() or d.is_decimal() for d in dtypes):
-        raise TypeError(f"{name!r} is {one} in {sides[0]} but {other} in {sides[1]}; cast one")
-    pairs = zip(dtypes, sides, strict=True)
-    return [_cast(column, own, dtype, f"{name!r} in {side}") for own, side in pairs]
+def with_like_keys(
+    one: pl.LazyFrame, other: pl.LazyFrame, keys: Mapping[str, str], sides: Sequence[str]
+) -> tuple[pl.LazyFrame, pl.LazyFrame]:
+    """Both sides of a join, with each key in the dtype that they share.
+
+    `keys` has the user's name for each column.
+    """
+    schemas = one.collect_schema(), other.collect_schema()
+    for column, name in keys.items():
+        ours, theirs = (schema[column] for schema in schemas)
+        dtype = common_dtype(name, ours, theirs, sides)
+        if ours != theirs and all(d.is_float() or d.is_decimal() for d in (ours, theirs)):
+            raise _conflict(name, ours, theirs, sides)
+        one = one.with_columns(_cast(column, ours, dtype, f"{name!r} in {sides[0]}"))
+        other = other.with_columns(_cast(column, theirs, dtype, f"{name!r} in {sides[1]}"))
+    return one, other
 
 
 def shared_dtypes(parts: Mapping[str, Data]) -> SharedDtypes:

@@ -62,9 +62,14 @@ def collect(query: pl.LazyFrame, height: int | None = None) -> pl.DataFrame:
         return query.collect(engine="in-memory" if is_small else "auto")
 
 
+def may_be_stream(frame: pl.LazyFrame) -> bool:
+    """One that is fed from Python may be, and then cannot be collected twice."""
+    return "PYTHON SCAN" in frame.explain(optimized=False)
+
+
 def reusable(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """A frame that can be collected twice. One fed from Python may be a stream, which cannot."""
-    return collect(frame).lazy() if "PYTHON SCAN" in frame.explain(optimized=False) else frame
+    """A frame that can be collected twice."""
+    return collect(frame).lazy() if may_be_stream(frame) else frame
 
 
 def rounding_of(dtype: pl.DataType) -> float:

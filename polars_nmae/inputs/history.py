@@ -11,11 +11,19 @@ import polars as pl
 from polars_nmae.core.columns import require_numeric
 from polars_nmae.core.errors import fail_if, require, require_choice, require_distinct
 from polars_nmae.inputs.columns import Resolver
-from polars_nmae.inputs.dtypes import common_dtype, key_casts
+from polars_nmae.inputs.dtypes import common_dtype, with_like_keys
 from polars_nmae.inputs.frames import collect, reusable, rounding_of
 from polars_nmae.inputs.opening import open_data
 from polars_nmae.inputs.scales import LAST, PAIRS, SCALES, scales_of, summed_pairs
-from polars_nmae.inputs.seasons import ACTUAL, RUN, TIME, Season, seasonal_pairs, stamped_period
+from polars_nmae.inputs.seasons import (
+    ACTUAL,
+    KEY,
+    RUN,
+    TIME,
+    Season,
+    seasonal_pairs,
+    stamped_period,
+)
 from polars_nmae.inputs.stores import StorageOptions
 
 CUTOFF = "history:cutoff"
@@ -113,8 +121,7 @@ class History:
         >>> pn.History(train, "y", series=[], time="t", season=1).scales().collect().row(0)
         (2.0, 5.0, 2)
         """
-        names = dict(zip(self.series_columns, self.series, strict=True))
-        names |= {CUTOFF: self.cutoff} if self.cutoff else {}
+        names = self._series_names | ({CUTOFF: self.cutoff} if self.cutoff else {})
         require_distinct("columns", [*names.values(), *SCALES, PAIRS], "rename the key")
         return self._deferred(list(SCALES), None).drop(LAST).rename(names)
 
@@ -130,11 +137,16 @@ class History:
 
     @property
     def series_columns(self) -> list[str]:
-        return [f"history:key:{name}" for name in self.series]
+        return list(self._series_names)
+
+    @property
+    def _series_names(self) -> dict[str, str]:
+        """The user's name for each of `series_columns`."""
+        return {KEY + name: name for name in self.series}
 
     def keys_in(self, resolver: Resolver) -> list[pl.Expr]:
         """The columns of the scored data that `with_scales` needs."""
-        names = dict(zip(self.series_columns, self.series, strict=True))
+        names = self._series_names
         if self.cutoff:
             names[CUTOFF] = self.cutoff
         if self.time in resolver.names and not self.in_sample:
@@ -198,11 +210,7 @@ class History:
 
     def _matched(self, rows: pl.LazyFrame, past: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.LazyFrame]:
         """Both frames with the series keys in one dtype."""
-        schema = rows.collect_schema()
-        for name, column in zip(self.series, self.series_columns, strict=True):
-            ours, theirs = key_casts(name, column, (schema[column], self._schema[column]), _SIDES)
-            rows, past = rows.with_columns(ours), past.with_columns(theirs)
-        return rows, past
+        return with_like_keys(rows, past, self._series_names, _SIDES)
 
     def _deferred(
         self, scales: list[str], sums: pl.DataFrame | None, cutoffs: pl.Series | None = None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -45,6 +46,11 @@ class File:
     """From the names of its folders, such as store=007."""
     is_delta: bool
 
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether it is read as Parquet or a Delta table, as any URL is."""
+        return self.is_delta or is_url(self.name) or _is_parquet(self.name, None)
+
 
 def list_files(source: Paths, options: StorageOptions | None) -> list[File]:
     """Expand globs, and folders to their Parquet files. A file named twice is listed once."""
@@ -71,7 +77,7 @@ def list_files(source: Paths, options: StorageOptions | None) -> list[File]:
     return list(found.values())
 
 
-def is_parquet(name: str, options: StorageOptions | None) -> bool:
+def _is_parquet(name: str, options: StorageOptions | None) -> bool:
     """A damaged file counts too, so that it is an error and not a silent gap."""
     return name.lower().endswith((".parquet", ".pq")) or first_bytes(name, options) == b"PAR1"
 
@@ -99,7 +105,7 @@ class _Folders:
             return folder, [folder]
         if pattern[-1] == "":
             names = self._matches(folder, [*pattern[:-1], "**"])
-            found = [n for n in names if not _COPY.search(n) and is_parquet(n, self._options)]
+            found = [n for n in names if not _COPY.search(n) and _is_parquet(n, self._options)]
         elif len(pattern) == 1 and not re.search(r"[*?[]", pattern[0]):
             if is_url(path):
                 return folder, [path]
@@ -156,10 +162,10 @@ class _Folders:
 
     def _inside(self, folder: str) -> set[str]:
         if not is_url(folder):
-            if not Path(folder).is_dir():
-                return set()
-            return {entry.name + "/" * entry.is_dir() for entry in list(os.scandir(folder))}
-        if not folder.startswith(self._listed):
+            if folder not in self._children and Path(folder).is_dir():
+                entries = list(os.scandir(folder))
+                self._children[folder] = {entry.name + "/" * entry.is_dir() for entry in entries}
+        elif not folder.startswith(self._listed):
             # Polars would take these characters for a pattern, or for an escape.
             prefix = re.split(r"[*?[%{\\]", folder)[0].rpartition("/")[0] + "/"
             for name in list_objects(prefix, self._options):

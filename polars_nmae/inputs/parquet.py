@@ -11,7 +11,7 @@ import polars as pl
 from polars_nmae.core.errors import needs_extra
 from polars_nmae.inputs.arrow import open_dataset
 from polars_nmae.inputs.dtypes import SharedDtypes, stacked
-from polars_nmae.inputs.frames import Data, Scan, iso_times
+from polars_nmae.inputs.frames import Data, Scan, iso_times, may_be_stream
 from polars_nmae.inputs.listing import File
 from polars_nmae.inputs.stores import StorageOptions, for_each, is_url, reaching
 
@@ -124,7 +124,7 @@ def with_footers(files: Sequence[File], frame: pl.LazyFrame, names: Sequence[str
     numbers = {name: pl.selectors.by_name(name) for name in names if schema[name].is_numeric()}
     # Past 2³² rows the count fails. Any other fault is for the real query to report.
     with suppress(pl.exceptions.PolarsError, OSError):
-        if "PYTHON SCAN" in frame.explain(optimized=False):
+        if may_be_stream(frame):
             return Scan(frame)
         height = frame.select(pl.len()).collect().item()
         probes = (frame.select(c).filter(c.is_null()).head(1) for c in numbers.values())

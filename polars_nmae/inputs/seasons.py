@@ -9,6 +9,8 @@ import polars as pl
 from polars_nmae.core.algebra import changes_in
 from polars_nmae.core.errors import require, require_count
 
+KEY = "history:key:"
+"""Starts the name of each series key."""
 RUN = "history:run"
 TIME = "history:time"
 ACTUAL = "history:actual"
@@ -145,9 +147,7 @@ def _in_runs(
     if out_of_step.is_empty():
         return runs, heads
     twice = out_of_step.select(*series, pl.col(TIME).alias(time_name)).row(0, named=True)
-    where = ", ".join(
-        f"{name.removeprefix('history:key:')}={value}" for name, value in twice.items()
-    )
+    where = ", ".join(f"{name.removeprefix(KEY)}={value}" for name, value in twice.items())
     raise ValueError(
         f"the history has more than one row for {where}; remove the duplicates, "
         "or add the key that tells them apart to series="

@@ -54,7 +54,7 @@ def _require_distinct_batches(
 
 def _storable(key: pl.Series, first: pl.DataType) -> pl.Series:
     if key.dtype == pl.Null:
-        return key.clear(key.len()).cast(first)
+        return key.cast(first)
     if key.dtype != pl.Int128 or first == pl.Int128:
         return key
     # Other libraries cannot read Int128.

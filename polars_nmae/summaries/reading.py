@@ -16,7 +16,7 @@ from polars_nmae.core.errors import listed, without_secrets
 from polars_nmae.core.metric import Metric
 from polars_nmae.engine.segments import PRED
 from polars_nmae.engine.stored import BATCH
-from polars_nmae.inputs.listing import File, Paths, is_parquet, list_files
+from polars_nmae.inputs.listing import File, Paths, list_files
 from polars_nmae.inputs.stores import StorageOptions, for_each, is_url, reaching
 from polars_nmae.summaries.definition import BATCHES_KEY, METADATA_KEY, Definition, require_alike
 from polars_nmae.summaries.summary import Summary, stacked, stored_statistics
@@ -104,7 +104,7 @@ def summary_of(
 
 def is_summary(file: File, options: StorageOptions | None) -> bool:
     with suppress(*_UNREADABLE), reaching(file.name, options):
-        if not file.is_delta and (is_url(file.name) or is_parquet(file.name, options)):
+        if file.is_binary and not file.is_delta:
             return METADATA_KEY in pl.read_parquet_metadata(file.name, storage_options=options)
     return False
 

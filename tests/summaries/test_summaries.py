@@ -104,6 +104,12 @@ def test_mase_with_a_history(tmp_path):
     )
 
 
+def test_keys_of_unlike_dtypes_do_not_merge():
+    pair = [pn.summarize(FRAME, "y", "p", by=pl.col(key).alias("g")) for key in "gh"]
+    with pytest.raises(ValueError, match="key 'g' is String in summary 1 but Int64 in summary 2"):
+        pn.merge(pair)
+
+
 def test_keys_of_like_dtypes_merge(tmp_path):
     keys = [pl.Series(["a"]), pl.Series(["a"], dtype=pl.Categorical), pl.Series([None])]
     for index, (key, number) in enumerate(zip(keys, [pl.Int8, pl.Int64, pl.UInt16], strict=True)):

@@ -21,7 +21,9 @@ class Dialect:
     width: int
 
 
-def check_lines(source: Path | bytes, dialect: Dialect) -> dict[str, int]:
+def check_lines(
+    source: Path | bytes, dialect: Dialect, *, find_totals: bool = False
+) -> dict[str, int]:
     """Raise for a line with other cells than the header. Gives each label of a total, with its line."""
     line, separator = pl.col("line"), dialect.separator
     marks = line.str.count_matches(separator, literal=True)
@@ -63,7 +65,7 @@ def check_lines(source: Path | bytes, dialect: Dialect) -> dict[str, int]:
             f"cells than the header ({fault['cells']}, not {dialect.width}); quote the cells that "
             "hold the separator, or set --separator"
         )
-    return total_labels(lines, separator) if has_totals else {}
+    return total_labels(lines, separator) if find_totals and has_totals else {}
 
 
 def total_labels(lines: pl.LazyFrame, separator: str) -> dict[str, int]:

@@ -36,7 +36,8 @@ def find_decimals(numbers: pl.LazyFrame, separator: str, is_comma: bool | None) 
         return Decimals.COMMA if is_comma else Decimals.POINT
     text = pl.col("value")
     as_comma, as_point = (_is_spelled(text, style) for style in (Decimals.COMMA, Decimals.POINT))
-    for rows in (numbers.head(SAMPLE_ROWS), numbers):
+    # Among commas, a decimal comma is too rare to be worth a pass over the whole file.
+    for rows in [numbers.head(SAMPLE_ROWS), *([] if separator == "," else [numbers])]:
         telling = rows.unpivot().filter(as_comma != as_point).select(as_comma).head(1).collect()
         if telling.height:
             return Decimals.COMMA if telling.item() else Decimals.POINT

@@ -71,7 +71,6 @@ def scan_text(file: File, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
         sample = collect(first.drop(str(len(header))), height=0)
         found = wanted_cells(sample, header, wanted)
         numbers = {name: at for name, at in found.items() if wanted.is_spelled_number(name)}
-        # Among commas, a decimal comma is too rare to be worth a pass over the whole file.
         telling = (sample.lazy() if separator == "," else rows).select(sorted({*numbers.values()}))
         style = find_decimals(telling, separator, options.decimal_comma)
     except pl.exceptions.PolarsError:
@@ -87,7 +86,8 @@ def scan_text(file: File, wanted: Wanted, options: CsvOptions) -> pl.LazyFrame:
             check_lines(source, dialect)
         return plain.select(**columns)
 
-    rows = without_totals(rows, check_lines(source, dialect), options)
+    totals = check_lines(source, dialect, find_totals=options.total_row != "keep")
+    rows = without_totals(rows, totals, options)
     for name, at in numbers.items():
         where = f"{file.label}: column {name!r}"
         columns[name] = parse_numbers(pl.col(at), where, style, options.missing)
@@ -117,6 +117,8 @@ def _plain(
             missing[cells.name] = others[0]
         elif cells.name not in numbers.values() and (len(others) or not cells.count()):
             texts.add(cells.name)
+    if texts & {*numbers.values()}:
+        return None
     schema = {at: pl.String if at in texts else pl.Float64 for at in sample.columns}
     scan = partial(scan, schema=schema, null_values=missing or None)
     odd = rf'(?i)({TOTAL_WORDS}):?$|^\s|\s$|^$|["\n]'
@@ -127,7 +129,7 @@ def _plain(
         filled(scan(n_rows=SAMPLE_ROWS)).filter(is_plain).collect()
     except pl.exceptions.PolarsError:
         return None
-    return None if texts & {*numbers.values()} else filled(scan()).filter(is_plain)
+    return filled(scan()).filter(is_plain)
 
 
 def _has_gaps(last: pl.Series) -> bool:
@@ -165,11 +167,11 @@ def _separator(lines: Sequence[str], chosen: str | None) -> str:
         if len(separator.encode()) != 1:
             raise ValueError(f"--separator must be one character or 'tab', not {chosen!r}")
         return separator
-    filled = [line.strip("\r\n") for line in lines if line.strip()][:_SNIFFED_LINES]
-    in_header = "".join(set(SEPARATORS) & set(filled[0] if filled else ""))
+    first = [line.strip("\r\n") for line in lines if line.strip()][:_SNIFFED_LINES]
+    in_header = "".join(set(SEPARATORS) & set(first[0] if first else ""))
     if len(in_header) == 1:
         return in_header
     try:
-        return csv.Sniffer().sniff("\n".join(filled), in_header or SEPARATORS).delimiter
+        return csv.Sniffer().sniff("\n".join(first), in_header or SEPARATORS).delimiter
     except csv.Error:
         raise ValueError("its separator is unclear; set --separator, or --skip-rows") from None

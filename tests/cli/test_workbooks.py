@@ -46,12 +46,15 @@ numbers = st.one_of(
     options=st.sampled_from([[], ["--total-row=drop", "--missing=x"]]),
 )
 def test_any_cells(run, rows, top, options):  # noqa: F811
-    rows = [*top, ["K", "y", "p"], *rows]
+    # Each row is a segment, since the last digit of a sum depends on the order of Polars' threads.
+    rows = [(*row, None if {*row} == {None} else at) for at, row in enumerate(rows)]
+    rows = [*top, ["K", "y", "p", "row"], *rows]
     write("in.xlsx", rows)
     with Path("in.csv").open("w", newline="") as stream:
         csv.writer(stream).writerows(rows)
     book, text = (
-        run("evaluate", name, *SCORE, "--by=k", *options) for name in ("in.xlsx", "in.csv")
+        run("evaluate", name, *SCORE, "--by=k", "--by=row", *options)
+        for name in ("in.xlsx", "in.csv")
     )
     assert book[:2] == text[:2]
     assert ("--total-row" in book[2]) == ("--total-row" in text[2])

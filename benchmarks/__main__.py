@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from benchmarks import expressions, inference, pages, pipelines, releases, tables
+from benchmarks import expressions, inference, monitoring, pages, pipelines, releases, tables
 from benchmarks.harness import OURS, extra_memory, run
 from benchmarks.publish import is_published
 
@@ -40,6 +40,10 @@ SUITES = {
         inference.worst,
         pipelines.summaries,
         pipelines.dask,
+        monitoring.alert,
+        monitoring.windows,
+        monitoring.quantiles,
+        monitoring.merges,
         pages.page,
         pages.plots,
         pipelines.command,

@@ -187,11 +187,12 @@ def command(rows: int) -> Iterator[Race]:
         ],
         "rank": [],
         "change": ["--before=week < 14", "--after=week >= 14"],
+        "change (the alert)": ["--max-missing=1", "--fail-if-worse=0.25"],
         "summarize": [f"--output={scratch('summary.parquet')}"],
         "report": [f"--output={scratch('report.html')}"],
     }
     for name, own in others.items():
-        ours = partial(command, name, str(path), *flags, "--time=week", *own)
+        ours = partial(command, name.split()[0], str(path), *flags, "--time=week", *own)
         yield Race(
             f"{name}, parquet",
             ours,

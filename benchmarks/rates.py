@@ -14,7 +14,16 @@ from scipy import signal, stats
 
 import polars_nmae as pn
 from benchmarks import verdict_rates
-from benchmarks.simulations import DATA, ERRORS, panel_errors, persistent, swapped, table
+from benchmarks.simulations import (
+    DATA,
+    ERRORS,
+    daily_errors,
+    panel_errors,
+    persistent,
+    real,
+    swapped,
+    table,
+)
 
 ROWS_PER_CLUSTER = 4
 MEAN_ACTUAL = 10.0
@@ -147,22 +156,62 @@ def search(rng, runs, shape, worse=1.0, p_below=0.05):
     return found / runs
 
 
-def flagged(rng, runs, r, days, worse=1.0, rows=20):
+def flagged(rng, runs, r, days, worse=1.0):
     """The share of runs that flag the first of 50 segments or, if it is no worse, any."""
     before, after = days
-    level = 0.15 * persistent(rng, r, runs, 50, before + after)
-    errors = np.exp(level)[..., None] * rng.normal(size=(*level.shape, rows))
+    errors = daily_errors(rng, (runs, 50, before + after), r)
     errors[:, 0, before:] *= worse
-    periods = {"before": pl.col("t") < before, "after": pl.col("t") >= before}
-    tests = pn.change(
-        table("run id t row", p=errors), "y", "p", by=["run", "id"], time="t", **periods
-    )
+    tests = changes(table("run id t row", p=errors), before, by=["run", "id"])
     # Holm's adjustment flags something exactly when the least p-value passes this.
     hits = tests.filter(pl.col("p_value") < 0.05 / 50, (pl.col("id") == 0) | (worse == 1))
     return hits["run"].n_unique() / runs
 
 
-CHANGES = {"28 + 28 days": (28, 28), "56 + 7 days": (56, 7), "56 days + 1": (56, 1)}
+def changes(rows: pl.DataFrame, start: int, **options) -> pl.DataFrame:
+    periods = {"before": pl.col("t") < start, "after": pl.col("t") >= start}
+    return pn.change(rows, "y", "p", time="t", **periods, **options)
+
+
+def changed(rows: pl.DataFrame, start: int, **options) -> float:
+    return (changes(rows, start, by="run", **options)["p_value"] < 0.05).sum() / rows[
+        "run"
+    ].n_unique()
+
+
+def sunday(rng, runs):
+    return changed(table("run t row", p=daily_errors(rng, (runs, 63), weekend=1.3)[:, 6:]), 56)
+
+
+def day_of_hours(rng, runs):
+    """Errors that last for hours, and are three times as large at noon as at midnight."""
+    hours = np.arange(29 * 24)
+    size = 2 - np.cos(2 * np.pi * hours / 24)
+    return changed(table("run t", p=size * persistent(rng, 0.9, runs, len(hours))), 28 * 24)
+
+
+def day_of_wind(rng, runs):
+    rows = real("wind").select("segment", "y", p="a", t=pl.col("time").rank("dense").cast(int))
+    days = rng.choice(np.arange(28, 365), min(runs, 337), replace=False) * 24
+    spans = (
+        rows.with_columns(t=pl.col("t") - at, run=pl.format("{} {}", "segment", at))
+        for at in days.tolist()
+    )
+    return changed(pl.concat(s.filter(pl.col("t").is_between(-28 * 24, 23)) for s in spans), 0)
+
+
+def same_shops(rng, runs, worse):
+    """Fifty shops of very unequal size, for four weeks and four more."""
+    errors = rng.lognormal(size=(runs, 50, 1)) * rng.normal(size=(runs, 50, 56))
+    errors[..., 28:] *= worse
+    return changed(table("run shop t", p=errors), 28, cluster="shop")
+
+
+CHANGES = {
+    "28 + 28 days": (28, 28),
+    "56 + 14 days": (56, 14),
+    "56 + 7 days": (56, 7),
+    "56 days + 1": (56, 1),
+}
 
 # For each case: its function, the runs of a full measurement, and the share's least and most.
 Case = tuple[Callable[[np.random.Generator, int], float], int, float, float]
@@ -284,6 +333,28 @@ CASES: dict[str, Case] = {
         0.5,
         1,
     ),
+}
+CASES |= {
+    "False change: a Sunday against eight weeks, with weekends 30% harder": (sunday, 2000, 0, 0.08),
+    "False change: 24 persistent hours with a daily cycle, against 28 days": (
+        day_of_hours,
+        2000,
+        0,
+        0.08,
+    ),
+    "False change: each day of the wind data, by hour, against 28 days": (
+        day_of_wind,
+        337,
+        0,
+        0.07,
+    ),
+    "False change: 50 unequal shops in both periods, by shop and time": (
+        partial(same_shops, worse=1),
+        1000,
+        0,
+        0.05,
+    ),
+    "Errors up by half are found in those shops": (partial(same_shops, worse=1.5), 1000, 0.85, 1),
 }
 CASES |= {
     f"Any false change in 50 segments: {name}, autocorrelation {r}": (

@@ -34,6 +34,20 @@ def panel_errors(rng: np.random.Generator, runs: int, series: int, times: int) -
     return np.exp(effects + shocks) * persistent(rng, 0.5, runs, series, times)
 
 
+def daily_errors(
+    rng: np.random.Generator,
+    shape: tuple[int, ...],
+    r: float = 0.0,
+    weekend: float = 1.0,
+    degrees: int | None = None,
+) -> np.ndarray:
+    """Twenty errors for each day, along the last axis of `shape`. Days differ by 15% in size."""
+    size = np.exp(0.15 * persistent(rng, r, *shape))
+    size *= np.where(np.arange(shape[-1]) % 7 >= 5, weekend, 1)
+    rows = (*shape, 20)
+    return size[..., None] * (rng.standard_t(degrees, rows) if degrees else rng.normal(size=rows))
+
+
 def table(axes: str, **errors: np.ndarray) -> pl.DataFrame:
     """Arrays of errors as rows, with a key for each axis and actuals of zero."""
     indices = np.indices(next(iter(errors.values())).shape)

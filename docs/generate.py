@@ -90,7 +90,9 @@ def example_options(cls: type[pn.Metric]) -> dict[str, object]:
 
 def offered(cls: type[pn.Metric]) -> list[Field]:
     """A method leaves out the options with which a table finds columns, and requires the columns."""
-    return [f for f in fields(cls) if f.default is not None or not f.kw_only]
+    return [
+        f for f in fields(cls) if f.default is not None or not f.kw_only or f.name == "accuracy"
+    ]
 
 
 def notes(cls: type[pn.Metric]) -> str:
@@ -131,8 +133,10 @@ def method(cls: type[pn.Metric]) -> str:
     pred = next((NAMED_AFTER[name] for name in names if name in NAMED_AFTER), "pred")
 
     def parameter(option: Field) -> str:
-        default = "" if option.default in (MISSING, None) else f" = {option.default!r}"
-        return f"{option.name}: {declared[option.name][0].removesuffix(' | None')}{default}"
+        annotation = declared[option.name][0]
+        if option.default is MISSING or (option.default is None and not option.kw_only):
+            return f"{option.name}: {annotation.removesuffix(' | None')}"
+        return f"{option.name}: {annotation} = {option.default!r}"
 
     def filled(text: str, indent: str = "") -> str:
         return textwrap.indent(textwrap.fill(" ".join(text.split()), 92 - len(indent)), indent)

@@ -51,8 +51,24 @@ def variance(rows, a):
     return covariance(rows, a, a)
 
 
-def quantile_of(rows, value, level):
+def binned(x, accuracy):
+    """The harmonic mean of the ends of x's bin, which are neighbouring powers of one ratio."""
+    if x in (0, math.inf):
+        return x
+    ratio = ((1 + accuracy) / (1 - accuracy)) ** (1 - 1e-6)
+    return 2 * ratio ** math.ceil(math.log(x, ratio)) / (ratio + 1)
+
+
+def order_statistic(ordered, level):
+    """Of sorted values with their weights: the first at which that share of the weight is reached."""
+    wanted, running = Fraction(str(level)) * sum(w for _, w in ordered), 0
+    return next(x for x, w in ordered if (running := running + w) >= wanted)
+
+
+def quantile_of(rows, value, level, accuracy=None):
     ordered = sorted((value(row), Fraction(row["w"])) for row in rows)
+    if accuracy:
+        return binned(order_statistic(ordered, level), accuracy)
     if rows[0]["weighted"]:
         half, running = sum(w for _, w in ordered) / 2, 0
         for index, (x, w) in enumerate(ordered):
@@ -116,12 +132,12 @@ def wape(rows):
     return over(total(rows, lambda row: abs(row["e"])), total(rows, lambda row: abs(row["y"])))
 
 
-def error_quantile(rows, quantile):
-    return quantile_of(rows, lambda row: abs(row["e"]), quantile)
+def error_quantile(rows, quantile, accuracy=None):
+    return quantile_of(rows, lambda row: abs(row["e"]), quantile, accuracy)
 
 
-def medae(rows):
-    return error_quantile(rows, 0.5)
+def medae(rows, accuracy=None):
+    return error_quantile(rows, 0.5, accuracy)
 
 
 def max_error(rows):
@@ -221,10 +237,10 @@ def mape(rows, zeros="null"):
     return None if misses_a_zero(rows) else mean(rows, lambda row: abs(relative_error(row)))
 
 
-def mdape(rows, zeros="null"):
+def mdape(rows, zeros="null", accuracy=None):
     if misses_a_zero(rows):
         return None
-    return quantile_of(rows, lambda row: abs(relative_error(row)), 0.5)
+    return quantile_of(rows, lambda row: abs(relative_error(row)), 0.5, accuracy)
 
 
 def mpe(rows, zeros="null"):

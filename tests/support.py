@@ -27,6 +27,7 @@ needs_shared = pytest.mark.skipif(
 OPTION_VALUES = {
     "normalizer": [*NAMED_NORMALIZERS, 4, pl.col("x")],
     "quantile": [0.5, 0.9],
+    "accuracy": [None, 0.05],
     "tolerance": [0.5],
     "relative": [True, False],
     "delta": [1.0, 2.5],
@@ -45,12 +46,21 @@ def variants(cls):
     names = [f.name for f in offered(cls) if f.name in OPTION_VALUES or f.default is MISSING]
     first = {name: OPTION_VALUES[name][0] for name in names}
     others = [{**first, name: value} for name in names for value in OPTION_VALUES[name][1:]]
+    if cls is pn.ErrorQuantile:
+        others.append({"quantile": 0.9, "accuracy": 0.05})
     return [cls(**options) for options in [first, *others]]
 
 
 ALL_METRICS = [metric for cls in pn.METRICS.values() for metric in variants(cls)]
 NEED_ORDER = ("medae", "mdape", "spearman", "error_quantile", "_iqr", "_median")
-MERGEABLE = [m for m in ALL_METRICS if not any(word in m.label for word in NEED_ORDER)]
+MERGEABLE = [
+    m
+    for m in ALL_METRICS
+    if getattr(m, "accuracy", None) or not any(word in m.label for word in NEED_ORDER)
+]
+SKETCHED = [m for m in MERGEABLE if getattr(m, "accuracy", None)]
+OF_SUMS = [m for m in MERGEABLE if m not in SKETCHED]
+"""Those that stream as an expression too."""
 WEIGHABLE = [
     m for m in ALL_METRICS if not m.label.endswith(("spearman", "_iqr", "error_quantile_0.9"))
 ]

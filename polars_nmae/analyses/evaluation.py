@@ -1,5 +1,6 @@
 """The table of `evaluate`."""
 
+from collections.abc import Callable
 from functools import partial
 
 import polars as pl
@@ -22,10 +23,13 @@ def evaluation_table(bound: Bound) -> Frame:
             if bound.sum_to:
                 columns.append((f"{label}_{SUMMED_ROWS}", pl.col(f"summed:{label}"), pl.Int64))
     reads = bound.summed_history is not None or (bound.ci is not None and bound.has_cells)
-    if bound.ci is None:
-        return bound.result(columns, partial(score_table, bound), reads=reads)
+    table: Callable[[Bound], Frame] = score_table
+    if bound.ci is not None:
+        from polars_nmae.engine.estimates import interval_table as table  # loads NumPy
 
-    from polars_nmae.engine.estimates import interval_table  # loads NumPy
+        columns.append(("n_units", pl.col("n_units"), pl.Float64))
+    if bound.window is not None:
+        from polars_nmae.engine.windows import window_table
 
-    columns.append(("n_units", pl.col("n_units"), pl.Float64))
-    return bound.result(columns, partial(interval_table, bound), reads=reads)
+        table, reads = partial(window_table, table_of=table), True
+    return bound.result(columns, partial(table, bound), reads=reads)

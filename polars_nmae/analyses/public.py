@@ -4,6 +4,7 @@ All but `evaluation` load NumPy, so they are imported when they are called.
 """
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Protocol, cast, overload
 
 import polars as pl
@@ -47,6 +48,7 @@ def evaluate(
     *,
     by: Columns | None = None,
     subtotals: Subtotals = None,
+    window: str | timedelta | None = None,
     weight: Input | None = None,
     common_rows: bool = False,
     sum_to: Columns | None = None,
@@ -75,6 +77,9 @@ def evaluate(
         The keys of the segments: names or expressions.
     subtotals
         As in SQL: "rollup", "cube", or the sets of keys to show, such as `[[], ["store"]]`.
+    window
+        A duration such as "7d". Each value of the one Date or Datetime key of `by` is then scored
+        on the rows of that long a time up to and including it.
     weight
         Row weights.
     common_rows
@@ -237,8 +242,8 @@ def change(
     actual: str | pl.Expr | None = None,
     pred: Columns | None = None,
     *,
-    before: pl.Expr,
-    after: pl.Expr,
+    before: pl.Expr | None = None,
+    after: pl.Expr | None = None,
     metric: str | Metric = "mae",
     margin: float | None = None,
     by: Columns | None = None,
@@ -252,16 +257,18 @@ def change(
     time: str | pl.Expr | None = None,
     storage_options: StorageOptions | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
-    """Test each segment for a change of score, and split the total's change into its causes.
+    """Test each segment for a change of score: since its most likely break, or between two periods.
 
     Parameters
     ----------
     data, actual, pred, by, subtotals, weight, sum_to, average_over, history, cluster, time
         As in `evaluate`.
     before, after
-        Conditions that pick the rows of the two periods. Other rows are left out.
+        Conditions that pick the rows of the two periods. Other rows are left out. Without them,
+        the last 182 values of `time` are searched for the start of each segment's rise.
     metric
         Any metric. The effects need a mean or a ratio of sums, such as "mae", "nmae" or "rmse".
+        The search takes no exact quantile, rank or extreme.
     margin
         The relative rise that is tolerated, such as 0.25, in a metric of which lower is better. It
         adds the total to the table, and the columns `at_worst` and `verdict`, which `gate` reads.
@@ -276,6 +283,8 @@ def change(
     with `difference_low` and `difference_high`, `rate_effect` (the total's change that is due to
     this segment's score), `mix_effect` (that due to its share of the rows or volume), `p_value`, Holm's
     `p_adjusted`, `n_units`, and each period's other counts. The largest rate effect comes first.
+    A search has no effects, and puts the clearest rise first. It adds `since`, the first time of
+    the later period; `missing`, the share of rows that now go unscored; and `missing_since`.
 
     Examples
     --------

@@ -30,7 +30,8 @@ GATE_FAILED, BAD_INPUT = 1, 2
 _FLAGS = {
     r"cluster=\[\]": "--independent-rows",
     "common_rows=True": "--common-rows",
-    r"\b(time|cluster|cutoff)=(?=['\s])": r"--\1 ",
+    r"\b(time|cluster|cutoff)=(?=['\s;])": r"--\1 ",
+    r"\b(before|after)=": r"--\1",
     r" in keep=$": " with --keep, or repeat a key of --on there if none does",
     r"\bto on=": "to --on",
     "; cast (one|those)$": "; save them in one type",
@@ -39,6 +40,7 @@ _FLAGS = {
     r"\b(ci|metric)s?=\)$": r"--\1)",
     "^(a )?margin( in compare)?": "--fail-if-worse",
     r"margin= to \w+, such as margin=": "--fail-if-worse ",
+    r"\bout of by$": "out of --by",
     "^(max|min)_(missing|rows)": r"--\1-\2",
 }
 
@@ -52,6 +54,9 @@ app = cyclopts.App(
 Files = Annotated[list[str], Parameter(help="Files, folders, globs or URLs of rows or summaries.")]
 Baseline = Annotated[str | None, Parameter(help="The prediction to measure the others against.")]
 CommonRows = Annotated[bool, Parameter(help="Score only the rows that every prediction has.")]
+Window = Annotated[
+    str | None, Parameter(help="Score each date of --by on this long a time up to it, such as 7d.")
+]
 IfWorse = Annotated[
     float | None,
     Parameter(
@@ -72,6 +77,7 @@ def evaluate(
     files: Files,
     /,
     *,
+    window: Window = None,
     common_rows: CommonRows = False,
     scoring: Scoring = _SCORING,
     sources: Sources = _SOURCES,
@@ -82,7 +88,9 @@ def evaluate(
     """Print or write a table of scores."""
     has_units = grouping.ci is not None or bool(grouping.cluster)
     require(grouping.ci is not None or not has_units, "--ci", None, "given with --cluster")
-    with opened(files, scoring, sources, grouping, csv, output=table, has_units=has_units) as job:
+    with opened(
+        files, scoring, sources, grouping, csv, output=table, has_units=has_units, window=window
+    ) as job:
         job = job.with_options(common_rows=common_rows)
         bound = job.bound(job.metrics or None, takes_only_date=not isinstance(job.data, pn.Summary))
         code = _finish(evaluation_table(bound), scoring.by, table)
@@ -145,8 +153,8 @@ def change(
     files: Files,
     /,
     *,
-    before: str,
-    after: str,
+    before: str | None = None,
+    after: str | None = None,
     fail_if_worse: IfWorse = None,
     scoring: Scoring = _SCORING,
     sources: Sources = _SOURCES,
@@ -154,12 +162,12 @@ def change(
     table: Table = _TABLE,
     csv: CsvOptions = _CSV,
 ) -> int:
-    """Show what changed between two periods, and whether the model or the mix did it.
+    """Show where the score rose and since when, or what changed between two periods.
 
     Parameters
     ----------
     before
-        A SQL condition that picks the rows of the earlier period.
+        A SQL condition that picks the rows of the earlier period. Without it, --time is searched.
     after
         The same for the later period.
     """
@@ -172,7 +180,7 @@ def change(
         grouping,
         csv,
         output=table,
-        conditions=[before, after],
+        conditions=[sql for sql in (before, after) if sql is not None],
         margin=fail_if_worse,
     ) as job:
         changes = change_between(

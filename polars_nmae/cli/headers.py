@@ -22,6 +22,8 @@ class Wanted:
     optional_keys: Sequence[str] = ()
     dates: bool = False
     """Whether to keep the columns of dates, since they bear on what is independent."""
+    dated_keys: Sequence[str] = ()
+    """Keys that are read as times if they spell dates."""
     everything: bool = False
     """Whether to keep all other columns too, as they may tell forecasts apart."""
     compared: Sequence[str] = ()

@@ -69,6 +69,7 @@ def opened(
     conditions: Sequence[str] = (),
     has_units: bool = True,
     margin: float | None = None,
+    window: str | None = None,
 ) -> Iterator[Job]:
     """If a query on the job fails within this block, the error names the file at fault."""
     if grouping.independent_rows and (grouping.cluster or (scoring.time and not sources.history)):
@@ -80,7 +81,7 @@ def opened(
         raise ValueError("--keep and --how need --actuals, --model or --quantile")
     store, options = sources.storage_options(), _options(scoring, grouping, baseline, has_units)
     table = output if isinstance(output, Table) else Table()
-    options = replace(options, subtotals=table.subtotals, margin=margin)
+    options = replace(options, subtotals=table.subtotals, margin=margin, window=window)
     paths = {"rows": files, "actuals": sources.actuals, "history": sources.history}
     listed = {role: list_files(names, store) for role, names in paths.items() if names}
     every = [file for each in listed.values() for file in each]
@@ -97,6 +98,7 @@ def opened(
     tests = list(filter(None, [scoring.where, *conditions]))
     wanted = _wanted(scoring, sources, grouping, baseline, tests)
     wanted = replace(wanted, dates=has_units and scoring.time is None and not grouping.cluster)
+    wanted = replace(wanted, dated_keys=scoring.by if window else ())
     with reading(every, csv, store) as read, _progress(every):
         tables = read_tables(read, listed, wanted, scoring, sources, csv, tests)
         rows, preds = tables["rows"], scoring.pred

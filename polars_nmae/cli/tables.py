@@ -8,6 +8,7 @@ import polars as pl
 import polars_nmae as pn
 from polars_nmae.cli.conditions import Kind, compared_with, require_true_order
 from polars_nmae.cli.csv.cells import CsvOptions
+from polars_nmae.cli.csv.dates import spells_dates
 from polars_nmae.cli.files import Parts, Read
 from polars_nmae.cli.headers import Wanted
 from polars_nmae.cli.keys import Key, read_alike
@@ -37,6 +38,10 @@ def read_tables(
         # A column of text that nothing names was kept because it spells dates.
         named = {*wanted.required, *wanted.tested, *wanted.optional_keys}
         kinds |= {n: "time" for n in _texts(tables["rows"]) if wanted.dates and n not in named}
+    for frame in (next(iter(parts.values())) for parts in tables.values()):
+        for name in _texts({"": frame}).intersection(wanted.dated_keys):
+            if spells_dates(collect(frame.select(literal_column(name)).head(100)).to_series()):
+                kinds[name] = "time"
     if sources.history:
         keys = [*sources.series, _history_time(scoring, sources)]
         tables["history"] = read(files["history"], Wanted.of(str(scoring.actual), [], [], keys, []))

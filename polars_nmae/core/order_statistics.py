@@ -9,7 +9,7 @@ from polars_nmae.core.algebra import nan_if, over
 from polars_nmae.core.statistics import OfValues, Statistic
 
 # Running sums of weights carry rounding error, which must not decide a tie.
-_TIE_TOLERANCE = 1e-12
+TIE_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Quantile(OfValues):
         if self.scope.weight is None:
             quantile = values.quantile(self.level, "linear")
         else:
-            around = pl.Series([self.level - _TIE_TOLERANCE, self.level + _TIE_TOLERANCE])
+            around = pl.Series([self.level - TIE_TOLERANCE, self.level + TIE_TOLERANCE])
             quantile = self.at(pl.lit(around)).mean()
         return nan_if(values.is_nan().any(), quantile)
 
@@ -59,7 +59,7 @@ class Quantile(OfValues):
     def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         # The quantile function's slope is estimated over two standard errors of the level each way.
         low, high = (
-            (self.level + 2 * side * self.level_error()).clip(0, 1 - _TIE_TOLERANCE)
+            (self.level + 2 * side * self.level_error()).clip(0, 1 - TIE_TOLERANCE)
             for side in (-1, 1)
         )
         slope = (self.at(high) - self.at(low)).first() / (high - low)

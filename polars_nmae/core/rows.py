@@ -8,6 +8,7 @@ import polars as pl
 from polars_nmae.core.algebra import null_if
 from polars_nmae.core.order_statistics import Quantile, RankCorrelation
 from polars_nmae.core.scope import Scope
+from polars_nmae.core.sketches import BinnedQuantile, Sketch
 from polars_nmae.core.statistics import (
     Comoment,
     Count,
@@ -39,6 +40,8 @@ class Usage:
     """The sum that the score is a ratio to, where that is not the total weight."""
     volume: str | None = None
     """Where that sum's terms can cancel, the sum of their absolute values."""
+    accuracy: float = 0.0
+    """The relative error that a quantile from a sketch may have."""
     null_when_empty: bool = False
     can_be_undefined: bool = False
 
@@ -130,12 +133,21 @@ class Rows:
         comoment = Comoment(self.scope, key, self._sum(name, values), self._sum(other_name, other))
         return self.per_weight(self.take(comoment))
 
-    def quantile(self, name: str, values: pl.Expr, level: float) -> pl.Expr:
-        """A quantile. Only the median takes weights, and none can be stored in a summary."""
-        if level != 0.5:
-            self._refuse_weight("a quantile other than the median")
+    def quantile(
+        self, name: str, values: pl.Expr, level: float, accuracy: float | None = None
+    ) -> pl.Expr:
+        """A quantile. An exact one cannot be stored in a summary, and only the median takes weights.
+
+        With a relative `accuracy` it has neither limit, but is NaN if a value is negative.
+        """
         self.usage.null_when_empty = True
         key = f"quantile_{level}_{name}"
+        if accuracy is not None:
+            accuracy = self.usage.accuracy = float(accuracy)
+            sketch = Sketch(self.scope, f"sketch_{accuracy}_{name}", values, accuracy)
+            return self.take(BinnedQuantile(self.scope, f"{key}_{accuracy}", values, level, sketch))
+        if level != 0.5:
+            self._refuse_weight("an exact quantile other than the median")
         return self.take(Quantile(self.scope, key, values, level))
 
     def rank_correlation(self, name: str, values: pl.Expr, other: pl.Expr) -> pl.Expr:

@@ -1,6 +1,6 @@
 """The statistics that formulas are made of: how each is taken from rows, and merged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, TypeAlias
@@ -68,6 +68,10 @@ class Statistic:
         """Take it from the rows of a group."""
         raise NotImplementedError
 
+    def derived(self) -> pl.Expr | None:
+        """How a table gets it from its companions' columns, if it is not taken or stored itself."""
+        return None
+
     def aggregate_to_zero(self) -> pl.Expr:
         """The same, but exactly zero where all its terms are.
 
@@ -90,6 +94,14 @@ class Statistic:
     def row_terms(self, keys: Sequence[str] = ()) -> pl.Expr:
         """What each row adds to it, to first order. `keys` mark the groups, outside a group_by."""
         raise NotImplementedError
+
+
+def derived_among(statistics: Mapping[str, Statistic]) -> dict[str, pl.Expr]:
+    return {name: expr for name, s in statistics.items() if (expr := s.derived()) is not None}
+
+
+def taken_among(statistics: Mapping[str, Statistic]) -> dict[str, Statistic]:
+    return {name: s for name, s in statistics.items() if s.derived() is None}
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from polars_nmae.core.metric import Metric, cached_if_built_in, describe
 from polars_nmae.core.rows import Rows, Usage
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import by_name, narrowed, score
+from polars_nmae.core.sketches import Sketch
 from polars_nmae.core.statistics import Statistic, Sum, scored_count, total_weight
 
 NET_SHARE = 0.5
@@ -28,6 +29,8 @@ class Trace:
     weight: Statistic
     score: pl.Expr
     usage: Usage
+    lacking: tuple[str, ...] = ()
+    """In a summary, the counts of the rows whose batch did not store one of the statistics."""
 
     @property
     def mergeable(self) -> bool:
@@ -67,10 +70,19 @@ class Trace:
             return pl.lit(False)
         return self.denominator.column.abs() < NET_SHARE * pl.col(self.usage.volume)
 
+    @property
+    def numbers(self) -> list[str]:
+        """The names of the statistics that the score reads, which a sketch is not among."""
+        return [name for name, s in self.statistics.items() if not isinstance(s, Sketch)]
+
+    @property
+    def is_root(self) -> bool:
+        return bool(getattr(self.metric, "root", False))
+
     @cached_property
     def numerator(self) -> pl.Expr | None:
         """The sum whose ratio to `denominator` is the score or, for a root, its square."""
-        metric, size, is_root = self.metric, self.denominator, getattr(self.metric, "root", False)
+        metric, size, is_root = self.metric, self.denominator, self.is_root
         steps = (getattr(metric, name, metric.formula) for name in ("formula", "finish"))
         is_known = all(step.__module__.startswith("polars_nmae.") for step in steps)
         others = [driver for driver in self.drivers if driver is not size]

@@ -13,7 +13,7 @@ from polars_nmae.engine.bound import Bound, Source
 from polars_nmae.engine.keys import Keys
 from polars_nmae.engine.numbers import Numbers
 from polars_nmae.engine.options import Options
-from polars_nmae.engine.segments import Segments
+from polars_nmae.engine.segments import Segments, users_name
 from polars_nmae.engine.stored import Stored, StoredSource, refuse_if_rows_matter
 from polars_nmae.engine.units import Units, assumed_units, varying
 from polars_nmae.inputs.columns import Columns, Resolver
@@ -92,6 +92,12 @@ def bind(
     else:
         horizon = options.horizon
         require(horizon in (None, 1), "horizon", horizon, "left out unless time= is given")
+    window = None if options.window is None else keys.window(options.window)
+    if window and units.is_assumed:
+        raise ValueError(
+            "a window spans several times, whose errors are seldom independent; pass "
+            f"time={users_name(window[0])!r} to allow for that, or cluster=[] for independent rows"
+        )
     return Bound(
         source,
         *names,
@@ -105,6 +111,7 @@ def bind(
         is_lazy,
         summed_history,
         options.margin,
+        window,
     )
 
 

@@ -27,7 +27,7 @@ from polars_nmae.metrics.catalogue import METRICS
 
 Source: TypeAlias = RowSource | StoredSource
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
-Output: TypeAlias = tuple[str, pl.Expr, type[pl.DataType]]
+Output: TypeAlias = tuple[str, pl.Expr, type[pl.DataType] | pl.DataType]
 """A column of a table after its keys and the prediction: its name, its values and its dtype."""
 
 
@@ -50,6 +50,8 @@ class Bound:
     summed_history: History | None
     """A history that is to be summed as the rows are."""
     margin: float | None
+    window: tuple[str, str] | None = None
+    """The key along which windows run, and their length."""
     by_pattern: bool = False
     """Whether the scan is to cut its cells by the column `PATTERN`."""
 

@@ -14,7 +14,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_nmae.core.algebra import changes_in
-from polars_nmae.core.statistics import Statistic, scored_count
+from polars_nmae.core.sketches import SKETCH, BinnedQuantile, Sketch
+from polars_nmae.core.statistics import Count, Statistic, scored_count, taken_among
+from polars_nmae.core.trace import Trace
+from polars_nmae.engine.binned import has_nan, quantile_with_terms
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.rows import RowSource, Wanted
 from polars_nmae.engine.segments import PRED, Segments
@@ -62,12 +65,16 @@ class Run:
 
     keys: pl.DataFrame
     """The columns that tell the segments apart, with a row for each."""
+    rows: pl.DataFrame
+    """The keys and the units of each part."""
     pattern: Indices | None
     statistics: Mapping[str, Statistic]
     parts: Mapping[str, Floats]
     """Each statistic for each part, with a row for each model that it was wanted for."""
     unmergeable: Mapping[str, Floats]
     """Likewise, the totals of those that cannot be added up from parts."""
+    sketches: Mapping[str, Sequence[pl.Series]]
+    """Likewise, each part's sketch."""
     parts_of_cells: Partition
     partition: Partition
     groups: Partition | None
@@ -93,7 +100,34 @@ class Run:
         for name in self.unmergeable.keys() & names:
             totals[name] = self.unmergeable[name][models]
             terms.setdefault(name, np.zeros((len(totals[name]), len(self.parts_of_cells.lengths))))
+        for name in names:
+            if isinstance(quantile := self.statistics[name], BinnedQuantile):
+                rows = totals[scored_count(quantile.scope).name]
+                totals[name], terms[name] = self._binned(quantile, models, keep, rows)
         return Cells(totals, terms, self.partition, self.groups, self.layout)
+
+    def spoilt(self, trace: Trace) -> Mask:
+        """The parts that leave any score which holds them without a finite value."""
+        found = np.zeros(self.parts[trace.count.name].shape, bool)
+        for name, statistic in trace.statistics.items():
+            if isinstance(statistic, Count) and name not in {*trace.in_formula, trace.count.name}:
+                found |= self.parts[name] > 0  # such as the rows that are NaN
+            elif statistic.is_additive:
+                found |= ~np.isfinite(self.parts[name])
+            elif name in self.sketches:
+                found |= np.array([has_nan(sketches) for sketches in self.sketches[name]])
+        return found
+
+    def _binned(
+        self, quantile: BinnedQuantile, models: Indices | slice, keep: Mask | None, rows: Floats
+    ) -> tuple[Floats, Floats]:
+        sketches = self.sketches[quantile.sketch.name]
+        keep = np.ones((len(rows), self.rows.height), bool) if keep is None else keep
+        parts = Partition(self.partition.sum(self.parts_of_cells.lengths).astype(np.intp))
+        each = zip(np.arange(len(sketches))[models], keep, rows, strict=True)
+        found = [quantile_with_terms(quantile, sketches[m], own, parts, n) for m, own, n in each]
+        values, terms = map(np.array, zip(*found, strict=True))
+        return values, self.parts_of_cells.sum(terms)
 
     def _extreme(self, statistic: Statistic, parts: Mapping[str, Floats]) -> Floats:
         has_rows = scored_count(statistic.scope).column > 0
@@ -114,18 +148,20 @@ class Run:
 def scan(bound: Bound, wanted: Wanted, with_terms: Collection[str]) -> Iterator[Run]:
     """Read the data. `with_terms` names the unmergeable statistics whose terms are needed."""
     statistics = {name: s for own in wanted for name, s in own.items()}
+    taken = taken_among(statistics)
     apart = {name for name, s in statistics.items() if not s.mergeable}
     outer, groups = bound.segments.columns, list(bound.average_over)
     segments = bound.segments.split(groups)
     units = [column for column in bound.units.columns if column not in groups]
     within = [*units, PATTERN] if bound.by_pattern else units
     if apart and units:
-        bound, per_cell = bound.in_memory(), statistics.keys() - (apart - set(with_terms))
+        bound, per_cell = bound.in_memory(), taken.keys() - (apart - set(with_terms))
         frame, parts = _collected(bound, wanted, per_cell, segments, within)
         _, unmergeable = _collected(bound, wanted, apart, segments, [])
     else:
-        frame, parts = _collected(bound, wanted, statistics, segments, within)
+        frame, parts = _collected(bound, wanted, taken, segments, within)
         unmergeable = {name: parts.pop(name) for name in apart}
+    sketches = {name: parts.pop(name) for name, s in taken.items() if isinstance(s, Sketch)}
 
     is_segment = starts(frame, outer)
     is_group = starts(frame, segments.columns) if groups else is_segment
@@ -143,10 +179,12 @@ def scan(bound: Bound, wanted: Wanted, with_terms: Collection[str]) -> Iterator[
             layout = layout_of(of_cells, bound.units, in_segments, is_sorted=not groups)
         yield Run(
             keys=rows[outer or rows.columns[:1]][np.flatnonzero(is_segment[run])],
+            rows=rows,
             pattern=rows[PATTERN].to_numpy().astype(np.intp) if bound.by_pattern else None,
             statistics=statistics,
             parts=_stacked(parts, start, end - start),
             unmergeable=_stacked(unmergeable, done, count),
+            sketches={name: [own[run] for own in each] for name, each in sketches.items()},
             parts_of_cells=Partition.starting_at(cells),
             partition=Partition.starting_at(is_group[run][cells]),
             groups=Partition.starting_at(is_segment[run][is_group[run]]) if groups else None,
@@ -189,7 +227,13 @@ def _collected(
     is_first = starts(frame, [*segments.columns, *within])
     part = np.cumsum(is_first) - 1
     for name in source.stored.intersection(names):
-        found[name] = [pl.Series(values) for values in by_model(frame, name, len(wanted), part)]
+        if frame[name].dtype == SKETCH:
+            rows = by_model(frame.with_row_index("row:", 1), "row:", len(wanted), part) - 1
+            found[name] = [
+                frame[name].gather(pl.Series(r, dtype=pl.Int64).replace(-1, None)) for r in rows
+            ]
+        else:
+            found[name] = [pl.Series(values) for values in by_model(frame, name, len(wanted), part)]
     return frame[np.flatnonzero(is_first)], found
 
 
@@ -251,7 +295,7 @@ def to_table(
     return to_frame(columns, order).hstack([*labels, pl.Series(PRED, preds, pl.String)[model]])
 
 
-def joined(pieces: Iterable[_Arrays], axis: int) -> _Arrays:
+def joined(pieces: Iterable[_Arrays], axis: int = -1) -> _Arrays:
     """Concatenate named tuples of arrays, field by field."""
     first, *others = pieces
     if not others:

@@ -1,4 +1,4 @@
-"""Scores with a standard error and an interval, for any formula and any units."""
+"""Scores with an interval, for any formula and any units."""
 
 import math
 from collections.abc import Mapping
@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_nmae.core.metric import Metric
 from polars_nmae.core.order_statistics import Quantile
+from polars_nmae.core.sketches import Sketch
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound
 from polars_nmae.engine.cells import Cells, Column, joined, scan, to_array, to_frame, to_table
-from polars_nmae.engine.linear import Linear, averaged, linearise, spread
+from polars_nmae.engine.linear import Linear, averaged, least_variance, linearise, spread
 from polars_nmae.engine.moments import RUNG_RATIO, Ladder, LevelError, products, signed_error
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.tables import statistics_of, with_scores
@@ -33,14 +33,6 @@ class Estimate(NamedTuple):
     rows: Floats
     summed_rows: Floats
     """With `sum_to`, the rows inside the sums that `rows` counts."""
-    times: Floats
-    """The number of times with a scored row; NaN without a time."""
-    numerator: Floats
-    """As `Trace.numerator`; NaN for a metric that has none."""
-    denominator: Floats
-    error: Floats
-    degrees: Floats
-    """NaN where the units are too few for a standard error."""
     units: Floats
     low: Floats
     high: Floats
@@ -61,7 +53,8 @@ def interval_table(bound: Bound) -> pl.LazyFrame:
     traces = {label: bound.source.trace(metric) for label, metric in bound.metrics.items()}
     wanted = [_wanted(bound, pred, with_signed=False) for pred in bound.preds]
     names = [*(f"{end}:{label}" for label in traces for end in ("low", "high")), "n_units"]
-    intervals = pl.struct(list(wanted[0])).map_batches(
+    numbers = [name for name, s in wanted[0].items() if not isinstance(s, Sketch)]
+    intervals = pl.struct(numbers).map_batches(
         partial(_intervals_of_totals, traces, bound.confidence),
         pl.Struct(dict.fromkeys(names, pl.Float64)),
         is_elementwise=True,
@@ -150,7 +143,7 @@ def _drivers(trace: Trace, bound: Bound) -> list[Statistic]:
 
 def _sole_quantile(trace: Trace) -> Quantile | None:
     match trace.drivers:
-        case [Quantile() as quantile]:
+        case [Quantile(mergeable=False) as quantile]:
             return quantile
     return None
 
@@ -161,30 +154,20 @@ def _estimates(traces: Mapping[str, Trace], cells: Cells, confidence: float) -> 
     found = {}
     for trace, of_groups in linearise(cells, drivers).items():
         linear = averaged(of_groups)
-        times = unknown = np.full_like(linear.score, np.nan)
+        unknown = np.full_like(linear.score, np.nan)
         if quantile := quantiles[trace]:
-            error, own, ends, is_known = _between_order_statistics(linear, quantile, confidence)
+            own, ends, is_known = _between_order_statistics(linear, quantile, confidence)
         elif linear.slopes:
-            error, own, ends, is_known = _by_delta_method(linear, trace.metric, confidence)
+            own, ends, is_known = _by_delta_method(of_groups, linear, confidence)
         else:  # the score rests on an extreme, which has no standard error
-            error, own, ends = unknown, Spread(*[unknown] * 4), (unknown, unknown)
+            own, ends = Spread(*[unknown] * 4), (unknown, unknown)
             is_known = np.zeros_like(linear.has_score)
-        if cells.layout and (of_times := cells.layout.times):
-            rows = linear.terms(linear.trace.count)
-            times = of_times.sum(of_times.totals(rows) > 0)
-            if cells.layout.is_time_spare:
-                times = np.where(cells.layout.has_clusters(rows), np.nan, times)
         is_nan = np.isnan(linear.score) & bool(quantile or linear.slopes)
         found[trace] = Estimate(
             score=linear.score,
             has_score=linear.has_score,
             rows=linear.total(linear.trace.count),
             summed_rows=of_groups.summed_rows(),
-            times=times,
-            numerator=np.broadcast_to(linear.numerator, times.shape),
-            denominator=linear.total(linear.trace.denominator),
-            error=error,
-            degrees=own.degrees,
             units=own.units,
             low=np.where(is_nan, np.nan, ends[0]),
             high=np.where(is_nan, np.nan, ends[1]),
@@ -194,24 +177,24 @@ def _estimates(traces: Mapping[str, Trace], cells: Cells, confidence: float) -> 
 
 
 def _by_delta_method(
-    linear: Linear, metric: Metric, confidence: float
-) -> tuple[Floats, Spread, tuple[Floats, Floats], Mask]:
-    """The standard error, the spread, the ends of the interval, and where there is one."""
+    of_groups: Linear, linear: Linear, confidence: float
+) -> tuple[Spread, tuple[Floats, Floats], Mask]:
+    """The spread, the ends of the interval, and where there is one."""
+    metric = of_groups.trace.metric
     own = spread(linear, linear.trace.denominator, with_skew=metric.is_mean_loss)
     score, variance, (least, most) = linear.score, own.variance, metric.bounds
     # Units that all agree say nothing on how far the next one may lie, except for a share of rows.
-    is_known = ~np.isnan(own.degrees) & ((variance != 0) | metric.is_proportion)
-    if metric.is_proportion:
-        variance = np.maximum(variance, score * (1 - score) / linear.total(linear.trace.count))
-    error, cancels = np.sqrt(variance), linear.mostly_cancels
+    error = np.sqrt(np.maximum(variance, least_variance(of_groups, linear)))
+    is_known = ~np.isnan(own.degrees) & ((error != 0) | metric.is_proportion)
+    cancels = linear.mostly_cancels
     ends = interval(score, error, own, confidence, metric.bounds, metric.is_mean_loss, cancels)
     # A score outside its metric's declared range has no place on the interval's scale.
-    return error, own, ends, is_known & (score >= least - 1e-9) & (score <= most + 1e-9)
+    return own, ends, is_known & (score >= least - 1e-9) & (score <= most + 1e-9)
 
 
 def _between_order_statistics(
     linear: Linear, quantile: Quantile, confidence: float
-) -> tuple[Floats, Spread, tuple[Floats, Floats], Mask]:
+) -> tuple[Spread, tuple[Floats, Floats], Mask]:
     """The same for a quantile, whose ends lie at those of an interval for its level."""
     trace, level = linear.trace, LevelError.of(quantile)
     ladder = Ladder.of(quantile, confidence, has_units=linear.cells.layout is not None)
@@ -235,5 +218,4 @@ def _between_order_statistics(
         ends.append(to_array(end.to_series()).reshape(zeros.shape))
         is_known &= ~np.isnan(value)
     low, high = np.sort(ends, axis=0)
-    own = own._replace(degrees=np.where(is_known, own.degrees, np.nan))
-    return (high - low) / (2 * critical), own, (low, high), is_known
+    return own, (low, high), is_known

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from itertools import chain
 
 import polars as pl
 
 from polars_nmae.core.columns import Input, literal_column
-from polars_nmae.core.errors import require
+from polars_nmae.core.errors import listed, require
 from polars_nmae.engine.options import Options
 from polars_nmae.engine.segments import group_column, key_column
 from polars_nmae.engine.units import Units, choose_units
 from polars_nmae.inputs.columns import Columns, Resolver, as_list
 from polars_nmae.inputs.history import History
+from polars_nmae.inputs.seasons import duration_of
 
 
 class Keys:
@@ -70,6 +72,16 @@ class Keys:
             clusters=tuple(tuple(map(group_column, way)) for way in chosen.clusters),
             time=None if chosen.time is None else group_column(chosen.time),
         )
+
+    def window(self, length: str | timedelta) -> tuple[str, str]:
+        """The column of the one key of `by` that is a time, and the length as Polars spells it."""
+        if len(names := [name for name, expr in self.by.items() if self._is_date(expr)]) != 1:
+            raise ValueError(
+                "window runs along one Date or Datetime key of by, but by has "
+                + (listed(names) or "none")
+            )
+        dtype = self._resolver.dtype(self._resolver.as_time(self.by[names[0]]))
+        return key_column(names[0]), duration_of("window", length, dtype)
 
     def unnamed_dates(self) -> list[str]:
         """Give a column to each of the data's dates that is not a key of `by`, and return those."""

@@ -70,7 +70,7 @@ def linearise(
     """
     columns, exprs = dict[str, Floats](), {}
     for at, (trace, own) in enumerate(drivers.items()):
-        columns |= {name: cells.totals[name] for name in trace.statistics}
+        columns |= {name: cells.totals[name] for name in trace.numbers}
         for s in own:
             size = sum_of_squares(cells, s) if squares is None else squares[s.name]
             columns[f"step:{s.name}"] = _STEP * np.sqrt(np.abs(size))
@@ -117,7 +117,8 @@ def averaged(linear: Linear) -> Linear:
     rows = groups.sum(linear.has_score * linear.total(trace.count))
     totals = dict(zip(names, (total, weight, rows), strict=True))
     cells = Cells(totals, dict(zip(names, terms, strict=True)), layout.cells, None, layout)
-    return Linear(mean, cells, total / weight, rows > 0, {mean.drivers[0]: 1 / weight}, total)
+    has_score = (rows > 0) & (sum(map(linear.cells.per_segment, trace.lacking)) == 0)
+    return Linear(mean, cells, total / weight, has_score, {mean.drivers[0]: 1 / weight}, total)
 
 
 def spread(
@@ -139,6 +140,17 @@ def spread(
     # A NaN among the weights or in the denominator leaves no count of units, and so no test.
     degrees = np.where(np.isnan(of_rows.units), np.nan, of_rows.degrees)
     return variances.rows_unless_blocks_differ(of_rows._replace(degrees=degrees), found)
+
+
+def least_variance(of_groups: Linear, linear: Linear) -> Floats:
+    """That of a share of rows is the binomial one, and a sketch is no surer than its accuracy.
+
+    `linear` is `of_groups`, averaged.
+    """
+    score, trace = linear.score, of_groups.trace
+    if trace.metric.is_proportion:
+        return score * (1 - score) / linear.total(linear.trace.count)
+    return np.nan_to_num(trace.usage.accuracy * score) ** 2
 
 
 def unless_too_persistent(found: Spread, trace: Trace, cells: Cells) -> Spread:

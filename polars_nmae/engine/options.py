@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -31,6 +32,7 @@ class Options:
     time: str | pl.Expr | None = None
     horizon: int | None = None
     margin: float | None = None
+    window: str | timedelta | None = None
     storage_options: StorageOptions | None = None
 
     @classmethod

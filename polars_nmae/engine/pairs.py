@@ -152,7 +152,9 @@ def _test(
     else:
         counted = next(iter(pair.slopes)), pair.trace.weight, pair.trace.count
         wins = win_rate(layout.leading, *map(pair.terms, counted))
-    error = np.sqrt(own.variance)
+    # Two quantiles from sketches may lie in neighbouring bins, however alike the models are.
+    coarseness = np.nan_to_num(trace.usage.accuracy * np.hypot(our_score, their_score))
+    error = np.maximum(np.sqrt(own.variance), coarseness)
     test = t_test(pair.score, error, own.degrees)
     return PairTests(
         all_rows=counts[0],
@@ -178,7 +180,7 @@ def _subtracted(
     trace: Trace, factors: Sequence[Statistic], ours: Cells, pair: Cells
 ) -> tuple[Floats, Linear]:
     """Our score and theirs, and their difference. `pair` has their cells, and the `Difference`s."""
-    totals = {name: np.array([c.totals[name] for c in (ours, pair)]) for name in trace.statistics}
+    totals = {name: np.array([c.totals[name] for c in (ours, pair)]) for name in trace.numbers}
     if (nans := totals.get(f"n_nan{trace.scope.suffix}")) is not None:
         nans[:] = nans[0] + nans[1]  # a NaN of either model spoils both scores
     drivers = {f: f.theirs if isinstance(f, Difference) else f for f in factors}

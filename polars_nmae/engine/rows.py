@@ -8,9 +8,19 @@ import polars as pl
 
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scope import Scope
-from polars_nmae.core.statistics import Count, Statistic, Sum, Tally, scored_count
+from polars_nmae.core.sketches import Sketch
+from polars_nmae.core.statistics import (
+    Count,
+    Statistic,
+    Sum,
+    Tally,
+    derived_among,
+    scored_count,
+    taken_among,
+)
 from polars_nmae.core.trace import Inputs, Trace, inputs_suffix, trace_of
 from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SUMMED_ROWS, Segments, aggregate
+from polars_nmae.engine.sketches import sketched
 from polars_nmae.inputs.frames import collect
 
 ABSENT = "input:absent"
@@ -54,6 +64,9 @@ class RowSource:
     def complete_rows(self, pred: str, suffix: str = "") -> Scope:
         return self._inputs(pred, suffix).complete_rows()
 
+    def has_actual(self) -> pl.Expr:
+        return self.complete_rows(self.preds[0]).inputs["actual"].is_not_null()
+
     def scored_by_all(self, metric: Metric, preds: Iterable[str]) -> list[pl.Expr]:
         """The conditions under which the metric scores a row for each of these predictions."""
         masks = (self.trace(metric, pred).scope.scored for pred in preds)
@@ -83,7 +96,7 @@ class RowSource:
     def statistics(self, wanted: Wanted, segments: Segments) -> pl.LazyFrame:
         """A row for each segment and prediction, sorted, with a column for each statistic."""
         # The models are stacked last, so that merging and sorting handle one row per segment.
-        table, columns = self.scan(wanted, segments)
+        table, columns = self.scan([taken_among(own) for own in wanted], segments)
         names, shared, own = pl.Enum(self.preds), [], {}
         for name in columns[0]:
             each = [of_model[name] for of_model in columns]
@@ -93,9 +106,11 @@ class RowSource:
                 own[name] = pl.concat_arr(each)
         leading = [*map(pl.col, segments.columns), *shared]
         if len(columns) == 1:
-            return table.select(*leading, pl.lit(self.preds[0], names).alias(PRED))
-        preds = pl.lit(self.preds, pl.Array(names, len(columns)))
-        return table.select(*leading, preds.alias(PRED), **own).explode(PRED, *own)
+            table = table.select(*leading, pl.lit(self.preds[0], names).alias(PRED))
+        else:
+            preds = pl.lit(self.preds, pl.Array(names, len(columns)))
+            table = table.select(*leading, preds.alias(PRED), **own).explode(PRED, *own)
+        return table.with_columns(**derived_among(wanted[0]))
 
     def scan(
         self, wanted: Wanted, segments: Segments, units: Sequence[str] = ()
@@ -107,15 +122,14 @@ class RowSource:
         wide = _Wide(with_merges=segments.levels is not None)
         columns = [wide.add(statistics) for statistics in wanted]
         # Uncached, a source fed from Python would split its rows between the two readers.
-        rows = self.frame.cache() if wide.unmergeable else self.frame
-        cells = aggregate(rows, [*segments.finest, *units], wide.aggregations or {"len": pl.len()})
-        table, order = segments.merged(cells, units, wide.merges), [*segments.columns, *units]
+        rows = self.frame.cache() if wide.unmergeable or wide.sketches else self.frame
+        keys, order = [*segments.finest, *units], [*segments.columns, *units]
+        cells = aggregate(rows, keys, wide.aggregations or {"len": pl.len()})
+        for name, sketch in wide.sketches.items():
+            cells = _beside(cells, sketched(rows, keys, sketch, name), keys)
+        table = segments.merged(cells, units, wide.merges)
         for apart in self._unmergeable(rows, wide.unmergeable, segments, units):
-            table = (
-                table.join(apart, order, "left", nulls_equal=True)
-                if order
-                else table.join(apart, how="cross")
-            )
+            table = _beside(table, apart, order)
         return segments.sorted(table, units), columns
 
     def sharing(self, groups: Sequence[Mapping[str, str]], skips_of: Metric | None = None) -> Self:
@@ -182,6 +196,12 @@ class RowSource:
             yield table if self.height is None else collect(table, height=0).lazy()
 
 
+def _beside(table: pl.LazyFrame, more: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return (
+        table.join(more, keys, "left", nulls_equal=True) if keys else table.join(more, how="cross")
+    )
+
+
 def row_counts(complete: Scope) -> list[Statistic]:
     """The three counts that every table and summary has."""
     no_actual = pl.lit(False) if complete.scored is None else complete.inputs["actual"].is_null()
@@ -199,6 +219,7 @@ class _Wide:
         self.aggregations: dict[str, pl.Expr] = {}
         self.merges: dict[str, pl.Expr] = {}
         self.unmergeable: dict[str, Statistic] = {}
+        self.sketches: dict[str, Sketch] = {}
         self._columns: dict[object, str] = {}
         self._with_merges = with_merges
 
@@ -206,7 +227,8 @@ class _Wide:
         """Returns the column of each."""
         columns, new = {}, []
         for name, statistic in statistics.items():
-            expr, fresh = statistic.aggregate(), f"{len(self._columns)}:{name}"
+            is_sketch, fresh = isinstance(statistic, Sketch), f"{len(self._columns)}:{name}"
+            expr = pl.lit(fresh) if is_sketch else statistic.aggregate()
             # The scan may take the terms of an unmergeable statistic, so those must be equal too.
             operands = () if statistic.mergeable else (e.meta for e in statistic.operands)
             columns[name] = self._columns.setdefault((expr.meta, *operands), fresh)
@@ -216,7 +238,10 @@ class _Wide:
             if not statistic.mergeable:
                 self.unmergeable[column] = statistic
                 continue
-            self.aggregations[column] = expr
+            if isinstance(statistic, Sketch):
+                self.sketches[column] = statistic
+            else:
+                self.aggregations[column] = expr
             if self._with_merges:
                 self.merges[column] = statistic.merge(lambda s: pl.col(columns[s.name]))
         return columns

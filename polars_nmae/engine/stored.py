@@ -7,15 +7,18 @@ from typing import Self
 
 import polars as pl
 
+from polars_nmae.core.algebra import null_if
 from polars_nmae.core.columns import literal_column
 from polars_nmae.core.metric import Metric
-from polars_nmae.core.statistics import Statistic
+from polars_nmae.core.statistics import Count, Statistic, derived_among, taken_among
 from polars_nmae.core.trace import Inputs, Trace, trace_of
 from polars_nmae.engine.rows import Wanted, row_counts
-from polars_nmae.engine.segments import PRED, Segments, aggregate
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, Segments, aggregate
 
 BATCH = "polars_nmae_batch"
 """In a summary, which call of `summarize` a cell came from."""
+LACKING = "n_lacking_"
+"""Before a statistic's name: the count of the scored rows whose batch did not store it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +33,24 @@ class StoredSource:
     actual: str
     weight: str | None
     common_rows: bool
-    height: int
+    height: int | None
 
     def trace(self, metric: Metric, pred: str | None = None) -> Trace:
         """The same for every prediction, since each has its own rows of the frame."""
-        return trace_of(metric, Inputs.placeholders(metric, weighted=self.weight is not None))
+        trace = trace_of(metric, Inputs.placeholders(metric, weighted=self.weight is not None))
+        counts = (Count(trace.scope, LACKING + s.key) for s in trace.statistics.values())
+        if not (lacking := {count.name: count for count in counts if count.name in self.stored}):
+            return trace
+        score = null_if(pl.sum_horizontal(list(lacking)) > 0, trace.score)
+        return replace(
+            trace, statistics=trace.statistics | lacking, score=score, lacking=(*lacking,)
+        )
 
     def can_score(self, metric: Metric) -> bool:
-        return self.stored.issuperset(self.trace(metric).statistics)
+        return self.stored.issuperset(taken_among(self.trace(metric).statistics))
+
+    def has_actual(self) -> pl.Expr:
+        return pl.col(ALL_ROWS) > pl.col(NO_ACTUAL)
 
     def row_counts(self, pred: str) -> list[Statistic]:
         return row_counts(
@@ -59,7 +72,8 @@ class StoredSource:
         within = [*units, PRED]
         merges = {name: s.merge() for name, s in wanted[0].items() if name in self.stored}
         cells = aggregate(self.frame, [*segments.finest, *within], merges)
-        return segments.sorted(segments.merged(cells, within, merges), within)
+        table = segments.sorted(segments.merged(cells, within, merges), within)
+        return table.with_columns(**derived_among(wanted[0]))
 
 
 class Stored(ABC):

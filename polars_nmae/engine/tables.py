@@ -38,10 +38,11 @@ def score_table(bound: Bound) -> pl.LazyFrame:
         return table
     means = {name: pl.col(name).sum() for name in bound.counts}
     for label, metric in bound.metrics.items():
-        score, rows = pl.col(f"score:{label}"), pl.col(f"rows:{label}")
+        score, rows, trace = pl.col(f"score:{label}"), pl.col(f"rows:{label}"), source.trace(metric)
         # Each group that has a score counts with its mean row weight.
-        weight = pl.when(score.is_not_null()).then(source.trace(metric).weight.column / rows)
-        means[f"score:{label}"] = null_if(weight.sum() == 0, (score * weight).sum() / weight.sum())
+        weight = pl.when(score.is_not_null()).then(trace.weight.column / rows)
+        is_null = pl.any_horizontal(weight.sum() == 0, *(pl.sum(n) > 0 for n in trace.lacking))
+        means[f"score:{label}"] = null_if(is_null, (score * weight).sum() / weight.sum())
         for name in [f"rows:{label}", *[f"summed:{label}"] * bool(bound.sum_to)]:
             means[name] = pl.when(score.is_not_null()).then(name).sum()
     return segments.sorted(table.group_by(*segments.columns, PRED).agg(**means), [PRED])

@@ -119,19 +119,23 @@ def assumed_units(dates: Sequence[str], *, takes_only_date: bool, is_summed: boo
 def pooled_times(
     rows: pl.LazyFrame, units: Units, height: int | None
 ) -> tuple[pl.LazyFrame, Units]:
-    """Join consecutive times until there are few enough to keep a cell for each."""
+    """Join consecutive times, under the first of them, until each can have a cell."""
     if units.time is None or units.horizon is not None or units.has_few_times:
         return rows, units
-    time, units = pl.col(units.time).to_physical(), replace(units, has_few_times=True)
+    time, units = pl.col(units.time), replace(units, has_few_times=True)
     if height is not None and height <= MOST_TIMES:
         return rows, units
     rows = reusable(rows)
-    if collect(rows.select(time.approx_n_unique())).item() <= MOST_TIMES:
+    if collect(rows.select(time.to_physical().approx_n_unique())).item() <= MOST_TIMES:
         return rows, units
     times = collect(rows.select(time.drop_nulls())).to_series().sort()
     edges = times.gather_every(len(times) // MOST_TIMES + 1)
     pooled = time.map_batches(
-        lambda part: edges.search_sorted(part, "right"), pl.UInt32, is_elementwise=True
+        lambda part: edges.gather(
+            (edges.search_sorted(part, "right") - 1).set(part.is_null(), None)
+        ),
+        edges.dtype,
+        is_elementwise=True,
     )
     return rows.with_columns(pooled.alias(_POOLED_TIME)), replace(units, time=_POOLED_TIME)
 

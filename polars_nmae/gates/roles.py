@@ -10,6 +10,7 @@ from polars_nmae.core.errors import listed
 
 Row: TypeAlias = Mapping[str, Any]
 _COUNTS = ("n", "n_missing", "n_missing_actual")
+_SEARCHED = ("since", "missing", "missing_since")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Roles:
     """The score that the one in `scores` is compared with."""
     period: str = ""
     """Ends the names of the counts behind `scores`."""
+
+    @property
+    def is_search(self) -> bool:
+        """Whether `change` found the periods itself."""
+        return bool(self.period) and "since" in self.values
 
     def scored(self, row: Row, period: str, label: str = "") -> int:
         """The rows in a score. With `sum_to`, `n` counts sums and so is not that."""
@@ -50,6 +56,7 @@ def roles_of(schema: pl.Schema) -> Roles:
     periods = ("_before", "_after") if roles.period else ("",)
     needed = [*roles.scores, *(count + period for count in _COUNTS for period in periods)]
     needed += filter(None, [roles.reference, "at_worst" * ("verdict" in values)])
+    needed += _SEARCHED * bool(roles.period and values.keys() & _SEARCHED)
     _require(needed, list(values))
     return roles
 

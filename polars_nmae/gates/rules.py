@@ -36,11 +36,14 @@ class Rules:
         roles, least = self.roles, max(self.min_rows, 1)
         earlier = roles.actuals(row, "_before") if roles.period else None
         if earlier is not None and earlier >= least and not row["n_after"] + row["n_missing_after"]:
+            if roles.is_search:
+                return Outcome("fail", f"no rows since {row['since']}, and {earlier:,} before")
             return Outcome("fail", f"no rows in the later period, and {earlier:,} in the earlier")
-        if (actuals := roles.actuals(row, roles.period)) < least:
+        # A search may pick a single day, which says little of a segment's size.
+        if (actuals := roles.actuals(row, roles.period) + (earlier or 0) * roles.is_search) < least:
             return Outcome("exempt", f"under {least:,} rows" if actuals else "no actuals", False)
-        gaps = [*self._gap(row, roles.period)]
-        if earlier is not None and earlier >= least:
+        gaps = [*(self._open_gap(row) if roles.is_search else self._gap(row, roles.period))]
+        if earlier is not None and earlier >= least and not roles.is_search:
             gaps += (f"in the earlier period, {gap}" for gap in self._gap(row, "_before"))
         faults = [*self._broken_limits(row), *self._bad_scores(row, has_reference=earlier != 0)]
         doubts: list[str] = []
@@ -69,6 +72,11 @@ class Rules:
         if unscored > self.max_missing * actuals + 1e-9:
             whose = " by the model or the baseline" * (self.roles.reference == "baseline_score")
             yield f"{unscored:,} of {actuals:,} rows with an actual went unscored{whose}"
+
+    def _open_gap(self, row: Row) -> Iterator[str]:
+        if (row["missing"] or 0) > self.max_missing + 1e-9:
+            since = "" if row["missing_since"] is None else f" since {row['missing_since']}"
+            yield f"{row['missing']:.0%} of the rows with an actual have had no score{since}"
 
     def _broken_limits(self, row: Row) -> Iterator[str]:
         for limit in self.limits:
@@ -117,6 +125,8 @@ class Rules:
         return f"{self._both_scores(row)} is worse than the margin allows{untested}"
 
     def _doubt(self, row: Row) -> str:
+        if self.roles.is_search and row["missing"] is None:
+            return f"no actuals since {row['missing_since']}"
         if row["at_worst"] is None:
             return f"{self._both_scores(row)}, and there is too little data for a test"
         return f"{self._both_scores(row)} could be up to {row['at_worst']:,.1%} worse"
@@ -124,7 +134,8 @@ class Rules:
     def _both_scores(self, row: Row) -> str:
         new, old = row[self.roles.scores[0]], row[str(self.roles.reference)]
         rise = f" ({(new - old) / abs(old):+,.1%})" if old else ""
-        return f"{new:.6g} against {old:.6g}{rise}"
+        since = f" since {row['since']}" if self.roles.is_search else ""
+        return f"{new:.6g}{since} against {old:.6g}{rise}"
 
 
 def _spelled(value: float | None) -> str:

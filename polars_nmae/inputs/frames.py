@@ -44,7 +44,8 @@ class Data:
 
 def iso_times(texts: pl.Series) -> pl.Expr | None:
     """The column of that name as dates or times, if each of these values is one in ISO 8601."""
-    if texts.dtype != pl.String or (distinct := texts.drop_nulls().unique()).is_empty():
+    # Without its name, which Polars might take for a pattern.
+    if texts.dtype != pl.String or (distinct := texts.alias("").drop_nulls().unique()).is_empty():
         return None
     if not distinct.str.contains(r"^\d{4}-\d\d-\d\d").all():
         return None

@@ -43,14 +43,7 @@ class Season:
             return cls(int(season), name, dtype)
         if dtype.is_integer():
             raise ValueError(f"time column {name!r} holds integers, so season must be one too")
-        if isinstance(season, timedelta):
-            season = duration_text(season)
-        is_duration = re.fullmatch(r"(0*[1-9]\d*(ns|us|ms|s|m|h|d|w|mo|q|y))+", season)
-        require(bool(is_duration), "season", season, "a duration such as '24h', '7d' or '1mo'")
-        if dtype == pl.Date:
-            later = pl.Series([datetime(2000, 1, 1)]).dt.offset_by(season).item()
-            require(later.time() == time(), "season", season, "whole days for a Date column")
-        return cls(season, name, dtype)
+        return cls(duration_of("season", season, dtype), name, dtype)
 
     def slots(self) -> pl.Expr:
         times = pl.col(TIME)
@@ -79,6 +72,19 @@ class Season:
         if zone := getattr(self.dtype, "time_zone", None):
             return times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         return times
+
+
+def duration_of(role: str, value: str | timedelta, dtype: pl.DataType) -> str:
+    """A length of time as Polars spells it, which times of this dtype can be moved by."""
+    text = duration_text(value) if isinstance(value, timedelta) else value
+    is_duration = isinstance(text, str) and re.fullmatch(
+        r"(0*[1-9]\d*(ns|us|ms|s|m|h|d|w|mo|q|y))+", text
+    )
+    require(bool(is_duration), role, text, "a duration such as '24h', '7d' or '1mo'")
+    if dtype == pl.Date:
+        later = pl.Series([datetime(2000, 1, 1)]).dt.offset_by(text).item()
+        require(later.time() == time(), role, text, "whole days for a Date column")
+    return text
 
 
 def duration_text(season: timedelta) -> str:

@@ -8,6 +8,7 @@ import polars as pl
 from polars_nmae.core.errors import is_number, require, require_choice, require_fraction
 from polars_nmae.core.metric import ErrorLoss, Metric, describe
 from polars_nmae.core.rows import Rows
+from polars_nmae.core.sketches import require_accuracy
 from polars_nmae.metrics.normalizers import Normalized, normalize
 
 
@@ -58,9 +59,14 @@ class MedAE(_AbsoluteErrorOrder):
     name = "medae"
     equation = "median(|e|)"
     source = "scikit-learn `median_absolute_error`"
+    accuracy: float | None = None
+    """A relative error to allow, such as 0.01. It then merges, and takes any weight."""
+
+    def check(self) -> None:
+        require_accuracy(self.accuracy)
 
     def formula(self, rows: Rows) -> pl.Expr:
-        return rows.quantile("abs_error", rows.error.abs(), 0.5)
+        return rows.quantile("abs_error", rows.error.abs(), 0.5, self.accuracy)
 
 
 class MaxError(_AbsoluteErrorOrder):
@@ -79,13 +85,16 @@ class ErrorQuantile(_AbsoluteErrorOrder):
     equation = "quantile(|e|)"
     source = "defined here"
     quantile: float
-    """The share of the rows, from 0 to 1. Only 0.5 can be used with a weight."""
+    """The share of the rows, from 0 to 1. Without `accuracy`, only 0.5 takes a weight."""
+    accuracy: float | None = None
+    """A relative error to allow, such as 0.01. It then merges, and takes any weight."""
 
     def check(self) -> None:
         require_fraction("quantile", self.quantile, closed=True)
+        require_accuracy(self.accuracy)
 
     def formula(self, rows: Rows) -> pl.Expr:
-        return rows.quantile("abs_error", rows.error.abs(), float(self.quantile))
+        return rows.quantile("abs_error", rows.error.abs(), float(self.quantile), self.accuracy)
 
 
 class Within(Metric):

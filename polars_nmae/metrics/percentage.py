@@ -8,6 +8,7 @@ import polars as pl
 from polars_nmae.core.errors import require_choice
 from polars_nmae.core.metric import ErrorLoss, Metric
 from polars_nmae.core.rows import Rows
+from polars_nmae.core.sketches import require_accuracy
 
 Zeros: TypeAlias = Literal["null", "skip"]
 
@@ -68,9 +69,16 @@ class MdAPE(_RelativeToActual):
     equation = "median(|e| / |y|)"
     source = "defined here"
     bounds = (0.0, math.inf)
+    accuracy: float | None = None
+    """A relative error to allow, such as 0.01. It then merges, and takes any weight."""
+
+    def check(self) -> None:
+        super().check()
+        require_accuracy(self.accuracy)
 
     def formula(self, rows: Rows) -> pl.Expr:
-        median = rows.quantile("abs_relative_error", self.relative_error(rows).abs(), 0.5)
+        sizes = self.relative_error(rows).abs()
+        median = rows.quantile("abs_relative_error", sizes, 0.5, self.accuracy)
         return self.unless_missed_zero(median, rows)
 
 

@@ -93,7 +93,9 @@ class Methods(ABC, Generic[Result]):
         """
         return self._score(metrics.WAPE, pred, weight)
 
-    def error_quantile(self, pred: Pred, *, quantile: float, weight: Weight = None) -> Result:
+    def error_quantile(
+        self, pred: Pred, *, quantile: float, accuracy: float | None = None, weight: Weight = None
+    ) -> Result:
         """Error quantile: the absolute error that the given share of the rows stays within.
 
         With y the actual, p the prediction and e = p − y: `quantile(|e|)`.
@@ -103,7 +105,9 @@ class Methods(ABC, Generic[Result]):
         Parameters
         ----------
         quantile
-            The share of the rows, from 0 to 1. Only 0.5 can be used with a weight.
+            The share of the rows, from 0 to 1. Without `accuracy`, only 0.5 takes a weight.
+        accuracy
+            A relative error to allow, such as 0.01. It then merges, and takes any weight.
 
         Examples
         --------
@@ -118,7 +122,9 @@ class Methods(ABC, Generic[Result]):
         │ 3.6                     │
         └─────────────────────────┘
         """
-        return self._score(metrics.ErrorQuantile, pred, weight, quantile=quantile)
+        return self._score(
+            metrics.ErrorQuantile, pred, weight, quantile=quantile, accuracy=accuracy
+        )
 
     def max_error(self, pred: Pred, *, weight: Weight = None) -> Result:
         """Maximum error: the largest absolute error of any row.
@@ -142,12 +148,17 @@ class Methods(ABC, Generic[Result]):
         """
         return self._score(metrics.MaxError, pred, weight)
 
-    def medae(self, pred: Pred, *, weight: Weight = None) -> Result:
+    def medae(self, pred: Pred, *, accuracy: float | None = None, weight: Weight = None) -> Result:
         """Median absolute error: half of the predictions are closer than this.
 
         With y the actual, p the prediction and e = p − y: `median(|e|)`.
 
         See `score` for `pred`, `weight`, missing values and the result.
+
+        Parameters
+        ----------
+        accuracy
+            A relative error to allow, such as 0.01. It then merges, and takes any weight.
 
         Examples
         --------
@@ -162,7 +173,7 @@ class Methods(ABC, Generic[Result]):
         │ 2.0        │
         └────────────┘
         """
-        return self._score(metrics.MedAE, pred, weight)
+        return self._score(metrics.MedAE, pred, weight, accuracy=accuracy)
 
     def within(
         self, pred: Pred, *, tolerance: float, relative: bool = False, weight: Weight = None
@@ -424,7 +435,14 @@ class Methods(ABC, Generic[Result]):
         """
         return self._score(metrics.SMAPE, pred, weight)
 
-    def mdape(self, pred: Pred, *, zeros: Zeros = "null", weight: Weight = None) -> Result:
+    def mdape(
+        self,
+        pred: Pred,
+        *,
+        zeros: Zeros = "null",
+        accuracy: float | None = None,
+        weight: Weight = None,
+    ) -> Result:
         """Median absolute percentage error: half of the rows are off by a smaller fraction.
 
         With y the actual, p the prediction and e = p − y: `median(|e| / |y|)`.
@@ -437,6 +455,8 @@ class Methods(ABC, Generic[Result]):
         zeros
             With "null", a zero actual that was missed makes the score null. With "skip", all rows
             with a zero actual are left out.
+        accuracy
+            A relative error to allow, such as 0.01. It then merges, and takes any weight.
 
         Examples
         --------
@@ -451,7 +471,7 @@ class Methods(ABC, Generic[Result]):
         │ 0.2        │
         └────────────┘
         """
-        return self._score(metrics.MdAPE, pred, weight, zeros=zeros)
+        return self._score(metrics.MdAPE, pred, weight, zeros=zeros, accuracy=accuracy)
 
     def crps(self, quantiles: Mapping[float, Input], *, weight: Weight = None) -> Result:
         """Continuous ranked probability score, from quantiles: the MAE of a whole distribution.

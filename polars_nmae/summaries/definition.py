@@ -11,18 +11,20 @@ from typing import Any
 import polars as pl
 
 from polars_nmae.core.metric import Metric
+from polars_nmae.inputs.scales import SCALES
 from polars_nmae.inputs.seasons import duration_text
 from polars_nmae.metrics.catalogue import METRICS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "polars_nmae"
 BATCHES_KEY = "polars_nmae_batches"
-_MAY_BE_UNKNOWN = ("common_among", "computed", "polars_version")
+WRITE_KEY = "polars_nmae_write"
+_MAY_BE_UNKNOWN = ("computed", "polars_version")
 
 
 @dataclass(frozen=True)
 class Definition:
-    """Everything that must be the same for two summaries to merge."""
+    """What must agree for two summaries to merge. Each may have metrics that the other lacks."""
 
     actual: str
     keys: list[str]
@@ -31,8 +33,6 @@ class Definition:
     history: dict[str, Any] | None
     metrics: dict[str, dict[str, Any]]
     # None is "not known", as in files of version 1, and agrees with anything.
-    common_among: list[str] | None = None
-    """With `common_rows`, the predictions that every scored row has."""
     computed: dict[str, str] | None = None
     """The expression of the actual and of the weight, for each that is not a plain column."""
     polars_version: str | None = None
@@ -67,18 +67,19 @@ class Definition:
         if self.polars_version != other.polars_version:  # which may print an expression anew
             for side in (ours, theirs):
                 side["computed"] = side["computed"] and dict.fromkeys(side["computed"], "...")
-        for name, value in ours.items():
-            is_unknown = name in _MAY_BE_UNKNOWN and None in (value, theirs[name])
-            if theirs.get(name) != value and not is_unknown and name != "polars_version":
-                return f"{name} {theirs[name]!r} against {value!r}"
+        for name in (name for name in ours if name in theirs and name != "polars_version"):
+            is_unknown = name in _MAY_BE_UNKNOWN and None in (ours[name], theirs[name])
+            if theirs[name] != ours[name] and not is_unknown:
+                return f"{name} {theirs[name]!r} against {ours[name]!r}"
         return None
 
     def _comparable(self) -> dict[str, Any]:
-        labels = sorted(self.metrics)
-        per_metric = {
-            f"metric {label!r} defined as": _set_options(self.metrics[label]) for label in labels
-        }
-        return {**vars(self), "keys": sorted(self.keys), "metrics": labels, **per_metric}
+        found = {**vars(self), "keys": sorted(self.keys)}
+        metrics = found.pop("metrics")
+        options = (value for metric in metrics.values() for value in metric["options"].values())
+        if self.history is None and not any(value in [*SCALES] for value in options):
+            del found["history"]  # another may have one, for a metric that this one lacks
+        return found | {f"metric {k!r} defined as": _set_options(m) for k, m in metrics.items()}
 
     def build_metrics(self, own_classes: Iterable[type[Metric] | Metric]) -> dict[str, Metric]:
         """A file only names its metrics; the classes are ours or the caller's."""
@@ -96,18 +97,20 @@ class Definition:
 
 
 def require_alike(definitions: Mapping[str, Definition]) -> Definition:
-    """The definition that they all share, with whatever any of them knows."""
+    """The definition that they all share, with the metrics of all and whatever any of them knows."""
     (first_name, shared), *others = definitions.items()
     for name, definition in others:
-        if definition is shared:
+        if definition == shared:
             continue
         if difference := shared.difference(definition):
             raise ValueError(f"{name} cannot be merged with {first_name}: it has {difference}")
-        if learnt := {
-            f: v
-            for f in _MAY_BE_UNKNOWN
-            if getattr(shared, f) is None and (v := getattr(definition, f)) is not None
-        }:
+        unknown = (
+            field for field in ("history", *_MAY_BE_UNKNOWN) if getattr(shared, field) is None
+        )
+        learnt = {f: value for f in unknown if (value := getattr(definition, f)) is not None}
+        if definition.metrics.keys() - shared.metrics.keys():
+            learnt["metrics"] = shared.metrics | definition.metrics
+        if learnt:
             first_name, shared = name, replace(shared, **learnt)
     return shared
 

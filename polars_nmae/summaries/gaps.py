@@ -1,14 +1,15 @@
-"""The rows that a model lacks in a summary, which count as its missing predictions.
+"""What some batches of a summary lack: a model, or the statistics of a metric.
 
-A model that was left out of a batch has no cell there. The other models tell how many rows that is.
+A model that was left out of a batch has no cell there. The other models tell how many rows that is,
+which count as its missing predictions.
 """
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, key_column
-from polars_nmae.engine.stored import BATCH
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SCORED_ROWS, key_column
+from polars_nmae.engine.stored import BATCH, LACKING
 
 _ROWS, _ACTUALS = "gap:rows", "gap:actuals"
 
@@ -38,9 +39,20 @@ def with_gaps(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     return cells.vstack(gaps[cells.columns])
 
 
-def without_gaps(cells: pl.DataFrame) -> pl.DataFrame:
-    """What may be stored or merged. A later batch may fill a gap."""
-    return cells.drop_nulls(BATCH) if cells[BATCH].has_nulls() else cells
+def with_lacking(cells: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Adds, for each statistic that some batches did not store, the count of their scored rows."""
+    scored, columns = pl.col(SCORED_ROWS), {}
+    for name in (c.name for c in cells if c.has_nulls() and c.name not in {*keys, BATCH}):
+        # An extreme is also null where its own scope, named in brackets, has no rows.
+        own = SCORED_ROWS + "".join(name.partition("[")[1:])
+        has_rows = pl.col(own if own in cells.columns else SCORED_ROWS).ne_missing(0)
+        if (
+            lacking := cells.select(scored * (pl.col(name).is_null() & has_rows)).to_series()
+        ).sum():
+            columns[LACKING + name] = pl.lit(lacking)
+        if name == own:
+            columns[name] = pl.col(name).fill_null(scored)
+    return cells.with_columns(**columns) if columns else cells
 
 
 def _has_every_model_in_every_batch(cells: pl.DataFrame) -> bool:

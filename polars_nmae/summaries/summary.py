@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +15,13 @@ from polars_nmae.core.columns import Input, literal_column, to_expr
 from polars_nmae.core.errors import require_distinct, unknown
 from polars_nmae.core.metric import Metric
 from polars_nmae.core.scoring import by_name
+from polars_nmae.core.statistics import taken_among
 from polars_nmae.core.trace import Inputs, trace_of
 from polars_nmae.engine.binding import bind
+from polars_nmae.engine.bound import Bound, Source
 from polars_nmae.engine.options import Options
-from polars_nmae.engine.rows import row_counts
-from polars_nmae.engine.segments import PRED, Segments, Subtotals, key_column
+from polars_nmae.engine.rows import Wanted, row_counts
+from polars_nmae.engine.segments import PRED, Subtotals
 from polars_nmae.engine.stored import BATCH, Stored, StoredSource, refuse_if_rows_matter
 from polars_nmae.engine.tables import wanted_by
 from polars_nmae.inputs.columns import Columns
@@ -30,28 +33,31 @@ from polars_nmae.metrics.catalogue import Metrics
 from polars_nmae.summaries.definition import (
     BATCHES_KEY,
     METADATA_KEY,
+    WRITE_KEY,
     Definition,
     computed_inputs,
     describe_metric,
     require_alike,
 )
-from polars_nmae.summaries.gaps import with_gaps, without_gaps
-from polars_nmae.summaries.merging import stacked_cells
+from polars_nmae.summaries.gaps import with_gaps, with_lacking
+from polars_nmae.summaries.merging import Stack, merged
 
 
-def _with_bias(metrics: Mapping[str, Metric]) -> list[Metric]:
-    """Intervals over time need the signed errors, to tell how long errors persist."""
-    return [*metrics.values(), Bias()]
+def _to_store(source: Source, metrics: Mapping[str, Metric]) -> Wanted:
+    """With the signed errors, from which intervals over time tell how long errors persist."""
+    return [taken_among(own) for own in wanted_by(source, [*metrics.values(), Bias()])]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Stored):
     """Mergeable statistics per key and prediction. Get one from `summarize` or `read_summary`."""
 
-    _cells: pl.DataFrame
-    """One row for each batch, key and prediction. A filter keeps some of `_with_gaps` too."""
+    _stack: Stack
+    """One row for each batch, key and prediction."""
     _definition: Definition
     _metrics: dict[str, Metric]
+    _gaps: pl.DataFrame | None = None
+    """After a filter, the cells that it kept of `gaps_of` the whole."""
 
     @property
     def actual(self) -> str:
@@ -76,7 +82,7 @@ class Summary(Stored):
     @property
     def preds(self) -> list[str]:
         """The names of its predictions."""
-        return self._cells[PRED].unique(maintain_order=True).to_list()
+        return self._all_cells[PRED].unique(maintain_order=True).to_list()
 
     def __repr__(self) -> str:
         return f"Summary(keys={self.keys}, preds={self.preds}, metrics={list(self._metrics)})"
@@ -105,14 +111,19 @@ class Summary(Stored):
         names = [name for p in predicates for name in to_expr(p, "a filter").meta.root_names()]
         for name in {*names, *constraints} - set(known):
             raise ValueError(f"a summary is filtered on its keys: {unknown('key', name, known)}")
-        refuse_if_rows_matter(self._cells.select(map(literal_column, known)), predicates)
-        return replace(self, _cells=self._with_gaps.filter(*predicates, **constraints))
+        refuse_if_rows_matter(self._all_cells.select(map(literal_column, known)), predicates)
+        equal = (literal_column(name).eq(value) for name, value in constraints.items())
+        kept = self._all_cells.filter(*predicates, *equal)
+        is_gap = pl.col(BATCH).is_null()
+        stack = Stack((kept.remove(is_gap),), self.keys)
+        return replace(self, _stack=stack, _gaps=kept.filter(is_gap))
 
     def evaluate(
         self,
         *,
         by: Columns | None = None,
         subtotals: Subtotals = None,
+        window: str | timedelta | None = None,
         metrics: Metrics | None = None,
         average_over: Columns | None = None,
         ci: float | None = None,
@@ -125,7 +136,7 @@ class Summary(Stored):
         ----------
         by
             Keys of the summary, or expressions of them. By default all; `[]` gives the total.
-        subtotals, average_over
+        subtotals, window, average_over
             As in `pn.evaluate`.
         metrics
             By default the stored ones. Any metric that needs only the stored sums works too.
@@ -148,6 +159,7 @@ class Summary(Stored):
             metrics=metrics,
             by=self.keys if by is None else by,
             subtotals=subtotals,
+            window=window,
             average_over=average_over,
             ci=ci,
             cluster=cluster,
@@ -174,39 +186,53 @@ class Summary(Stored):
         --------
         >>> pn.summarize({"y": [10], "p": [15]}, "y", "p").write_parquet("monday.parquet")
         """
-        cells = without_gaps(self._cells)
-        batches = json.dumps(cells[BATCH].unique().to_list())
-        metadata = {METADATA_KEY: self._definition.to_json(), BATCHES_KEY: batches}
-        write_parquet(cells, path, metadata, storage_options)
+        metadata = {
+            METADATA_KEY: self._definition.to_json(),
+            BATCHES_KEY: json.dumps(self._stack.cells[BATCH].unique().to_list()),
+            WRITE_KEY: secrets.token_hex(8),
+        }
+        write_parquet(self._stack.cells, path, metadata, storage_options)
 
     @cached_property
-    def _with_gaps(self) -> pl.DataFrame:
-        return with_gaps(self._cells, self.keys)
+    def _all_cells(self) -> pl.DataFrame:
+        cells = self._stack.cells
+        if self._gaps is not None and self._gaps.height:
+            cells = cells.vstack(self._gaps)
+        return with_gaps(cells, self.keys)
 
     def _source(self) -> StoredSource:
         preds, keys = self.preds, self.keys
+        cells = with_lacking(self._all_cells, keys)
         return StoredSource(
-            self._with_gaps.lazy().with_columns(pl.col(PRED).cast(pl.Enum(preds))),
+            cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(preds))),
             preds,
             keys,
-            stored=frozenset(self._cells.columns) - {*keys, PRED, BATCH},
+            stored=frozenset(cells.columns) - {*keys, PRED, BATCH},
             metrics=self._metrics,
             actual=self.actual,
             weight=self.weight,
             common_rows=self._definition.common_rows,
-            height=self._with_gaps.height,
+            height=cells.height,
         )
 
 
-def _new_batch(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.with_columns(pl.lit(secrets.randbits(63), pl.Int64).alias(BATCH))
+def _new_batch(bound: Bound, wanted: Wanted) -> Stack:
+    keys = bound.segments.keys
+    cells = bound.source.statistics(wanted, bound.segments).select(
+        *bound.segments.leading(),
+        pl.col(PRED).cast(pl.String),
+        *wanted[0],
+        pl.lit(secrets.randbits(63), pl.Int64).alias(BATCH),
+    )
+    return Stack((bound.collect(cells),), keys)
 
 
 def stored_statistics(weighted: bool, metrics: Iterable[Metric]) -> list[str]:
     """The names of the columns that these metrics need."""
     counts = row_counts(Inputs.placeholders(None, weighted=weighted).complete_rows())
     traces = (trace_of(m, Inputs.placeholders(m, weighted=weighted)) for m in metrics)
-    return list(by_name([*counts, *(s for trace in traces for s in trace.statistics.values())]))
+    read = (statistic for trace in traces for statistic in trace.statistics.values())
+    return list(taken_among(by_name([*counts, *read])))
 
 
 def summarize(
@@ -228,7 +254,7 @@ def summarize(
     data, actual, pred, weight, common_rows, history, storage_options
         As in `evaluate`. The rows are read at once, even from a LazyFrame.
     metrics
-        As in `evaluate`, except for those that need a median, another quantile or a rank.
+        As in `evaluate`, except for those that need an exact quantile or a rank.
     by
         The finest keys that you will ask for later. Include the date, for intervals and tests.
 
@@ -248,10 +274,11 @@ def summarize(
     described = {label: describe_metric(metric) for label, metric in labelled.items()}
     if refused := [label for label, m in labelled.items() if not source.trace(m).mergeable]:
         raise ValueError(
-            f"{', '.join(refused)} cannot go into a summary, because quantiles and ranks need "
-            "all rows at once; use pn.evaluate on the rows, or count errors under a limit with pn.Within"
+            f"{', '.join(refused)} cannot go into a summary, because exact quantiles and ranks "
+            "need all rows at once; give a quantile of the errors an accuracy=, such as 0.01, or use "
+            "pn.evaluate on the rows"
         )
-    wanted = wanted_by(source, _with_bias(labelled))
+    wanted = _to_store(source, labelled)
     advice = "rename the key with .alias()"
     require_distinct("columns of the summary", [*keys, PRED, BATCH, *wanted[0]], advice)
     definition = Definition(
@@ -261,16 +288,10 @@ def summarize(
         common_rows=common_rows,
         history=history.settings() if history else None,
         metrics=described,
-        common_among=sorted(bound.preds) if common_rows else [],
         computed=computed_inputs(actual=actual, weight=weight),
         polars_version=pl.__version__,
     )
-    cells = source.statistics(wanted, bound.segments).select(
-        *(pl.col(key_column(key)).alias(key) for key in keys),
-        pl.col(PRED).cast(pl.String),
-        *wanted[0],
-    )
-    return Summary(_new_batch(bound.collect(cells)), definition, labelled)
+    return Summary(_new_batch(bound, wanted), definition, labelled)
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
@@ -279,7 +300,8 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     Parameters
     ----------
     summaries
-        They must have the same actual, keys, metrics and weight, and no rows in common.
+        They must have the same actual, keys and weight, and no rows in common. A score is null
+        wherever one that has rows there lacks its statistics.
 
     Returns
     -------
@@ -294,7 +316,7 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     return stacked({f"summary {index + 1}": summary for index, summary in enumerate(summaries)})
 
 
-def stacked(summaries: Mapping[str, Summary]) -> Summary:
+def stacked(summaries: Mapping[str, Summary], *, are_distinct: bool = False) -> Summary:
     """All cells in one summary; the mapping's keys say in errors which one is meant."""
     if not summaries:
         raise ValueError("there are no summaries to merge")
@@ -302,17 +324,13 @@ def stacked(summaries: Mapping[str, Summary]) -> Summary:
         if not isinstance(summary, Summary):
             raise TypeError(f"{name} is a {type(summary).__name__}, not a pn.Summary")
     definition = require_alike({name: summary._definition for name, summary in summaries.items()})
-    cells = stacked_cells(
-        {name: without_gaps(s._cells) for name, s in summaries.items()}, definition.keys
-    )
-    return Summary(cells, definition, next(iter(summaries.values()))._metrics)
+    stack = merged({name: s._stack for name, s in summaries.items()}, are_distinct=are_distinct)
+    metrics = {label: metric for s in summaries.values() for label, metric in s._metrics.items()}
+    return Summary(stack, definition, metrics)
 
 
 def as_one_batch(parts: Mapping[str, Summary]) -> Summary:
     """The parts of one job, added up so that the result is no larger than one of them."""
-    whole = stacked(parts)
-    source = whole._source()
-    merged = source.statistics(
-        wanted_by(source, _with_bias(whole._metrics)), Segments(tuple(whole.keys))
-    )
-    return replace(whole, _cells=_new_batch(merged.cast({PRED: pl.String}).collect()))
+    whole = stacked(parts, are_distinct=True)
+    bound = bind(whole, None, None, None, Options(by=list(map(literal_column, whole.keys))))
+    return replace(whole, _stack=_new_batch(bound, _to_store(bound.source, whole._metrics)))

@@ -1,10 +1,12 @@
 """Which cells make up each segment and each unit. A cell is one cluster at one time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -31,6 +33,21 @@ class Partition:
     @cached_property
     def starts(self) -> Indices:
         return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def of_cells(self) -> Indices | slice:
+        """Picks each cell's unit from an array of units."""
+        return slice(None) if self.of_cell is None else self.of_cell
+
+    def matrices(self, is_used: Mask) -> Iterator[tuple[Indices, Indices]]:
+        """The series that have equally many used units, and a row of those units for each.
+
+        A series is one model's segment. Both are given as positions in the flattened arrays.
+        """
+        used, series = np.flatnonzero(is_used), Partition(self.sum(is_used).astype(np.intp).ravel())
+        for length in np.unique(series.lengths[series.lengths > 0]):
+            chosen = np.flatnonzero(series.lengths == length)
+            yield chosen, sliding_window_view(used, length)[series.starts[chosen]]
 
     def totals(self, of_cells: Floats) -> Floats:
         """Add the cells of each unit up."""

@@ -1,14 +1,11 @@
-"""The t test that every analysis uses, Holm's adjustment, and the error of a change over time."""
+"""The t test that every analysis uses, Holm's adjustment, and the win rate."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
-from polars_nmae.uncertainty.layout import Floats, Mask, Partition
-
-# Fewer times than this say too little about how much times differ.
-_SHORT_PERIOD = 14
+from polars_nmae.uncertainty.layout import Floats, Partition
 
 
 class Test(NamedTuple):
@@ -53,44 +50,3 @@ def log_mean(old: Floats, new: Floats) -> Floats:
     """The logarithmic mean, which turns a standard error of ln(new / old) into one of new − old."""
     log_ratio = np.log(new / old)
     return np.where(np.abs(log_ratio) <= 1e-9, old, (new - old) / log_ratio)
-
-
-class Period(NamedTuple):
-    """A score in one period."""
-
-    score: Floats
-    error: Floats
-    """Its standard error; 0 where all units agree."""
-    degrees: Floats
-    """NaN where the units are too few."""
-    times: Floats
-    """The number of times with a scored row; NaN without a time."""
-    rows: Floats
-
-
-def two_periods(old: Period, new: Period, *, is_positive: bool) -> tuple[Floats, Floats, Mask]:
-    """The standard error of new − old, its degrees of freedom, and where there is any.
-
-    This is Welch's test, except that a short period borrows the variance of a long one. The
-    variance of an error grows with its size, so positive scores are compared on the log scale.
-    """
-    is_ratio = is_positive & ~((old.score <= 0) | (new.score <= 0))
-    between = log_mean(old.score, new.score)
-
-    def variance(period: Period, level: Floats) -> Floats:
-        return (period.error * np.where(is_ratio, level / period.score, 1)) ** 2
-
-    before, after = variance(old, between), variance(new, between)
-    total = before + after
-    degrees = total**2 / (before**2 / old.degrees + after**2 / new.degrees)
-    has_units = ~np.isnan(old.degrees + new.degrees)
-    for short, long in ((new, old), (old, new)):
-        borrows = (short.times < _SHORT_PERIOD) & (long.times >= 2 * short.times)
-        ratio = np.fmax(long.times / short.times, long.rows / short.rows)
-        # The log of a few rows' score can fall very far by chance, so a fall is tested as a plain
-        # difference: the variance is never scaled below the long period's own.
-        borrowed = variance(long, np.fmax(between, long.score)) * (1 + ratio)
-        total = np.where(borrows, borrowed, total)
-        degrees = np.where(borrows, long.degrees, degrees)
-        has_units = np.where(borrows, ~np.isnan(long.degrees), has_units)
-    return np.sqrt(total), degrees, has_units & (total != 0)

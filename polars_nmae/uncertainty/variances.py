@@ -52,11 +52,8 @@ def spread(
         most = None if layout.horizon else _LONGEST_SERIES
         times, totals = _series(layout.times, weight, cells, most)
         ways.append(_reshaped(_of_times(times, totals, layout.horizon), influence))
-    if len(ways) == 1:
-        return ways[0]
-    if layout.crossed is None:  # the time is spare
-        by_cluster, by_time = ways
-        return by_time.where(np.isnan(by_cluster.degrees), by_cluster)
+    if layout.crossed is None:
+        return multi_way(ways, None)
     return multi_way(ways, _of_units(layout.crossed, influence, weight, size).variance)
 
 
@@ -102,8 +99,13 @@ def diebold_mariano(series: Floats, horizon: int) -> tuple[Floats, float, Floats
     return variance * correction, length - 1, np.fmin(squares / variance, 1)
 
 
-def multi_way(ways: Sequence[Spread], variance_by_all: Floats) -> Spread:
-    """Crossed clusters, with Satterthwaite's degrees. A way with too few units is left out."""
+def multi_way(ways: Sequence[Spread], variance_by_all: Floats | None) -> Spread:
+    """Crossed clusters, with Satterthwaite's degrees. A way with too few units is left out.
+
+    Ways that are not crossed have no variance by all, and the last is a spare for the first.
+    """
+    if variance_by_all is None:
+        return ways[-1].where(np.isnan(ways[0].degrees), ways[0])
     variances, degrees, units, skews = np.swapaxes(ways, 0, 1)
     is_used = ~np.isnan(degrees)
     variances, count = np.where(is_used, variances, 0), is_used.sum(axis=0)

@@ -39,11 +39,15 @@ def verdicts(
     has_actuals: Mask,
     margin: float,
     confidence: float,
+    tries: Floats | None = None,
 ) -> Verdicts:
     """`error` is that of new − old, and NaN where there is no test. A missing score is NaN.
 
     The error of a loss grows with its size, so positive scores are compared on the log scale.
     With a margin of zero, the test is then still that of the difference.
+
+    After a search, `tries` multiplies each p-value. A search always finds some rise, so too few
+    units do not fail it, and a gross one must be significant on its own if it has a test.
     """
 
     def relative(extra: Floats) -> Floats:
@@ -61,7 +65,11 @@ def verdicts(
     has_test = ~np.isnan(error + degrees + rise)
     p_value = t_test(excess, np.where(is_ratio, log_error, error), degrees).p_above
     is_over = ratio > 1 + 1e-12
-    is_clear = holm(np.where(has_test, p_value, np.nan)) < FALSE_ALARMS
-    fails = is_over & (is_clear | ~has_test | is_gross(1 + rise, 1 + margin, rows))
+    p_value = np.where(has_test, p_value if tries is None else p_value * tries, np.nan)
+    is_untested, is_far = ~has_test, is_gross(1 + rise, 1 + margin, rows)
+    if tries is not None:
+        is_untested &= ~np.isnan(degrees)
+        is_far &= (p_value < FALSE_ALARMS) | (~has_test & (old != 0))
+    fails = is_over & ((holm(p_value) < FALSE_ALARMS) | is_untested | is_far)
     fails |= has_actuals & ~np.isfinite(new)
     return Verdicts(np.where(has_test, at_worst, np.nan), is_over, fails)

@@ -1,4 +1,4 @@
-"""`change`: its effects add up, and its test is Welch's on the ratio."""
+"""`change`: its effects add up, and its tests are the textbook ones."""
 
 import math
 
@@ -134,6 +134,7 @@ def test_lazy_summed_and_averaged(options):
         ({"after": pl.col("h") == 9}, "no row is in the period after="),
         ({"before": pl.lit(False), "after": pl.lit(False)}, "no row is in the period before="),
         ({"before": pl.col("h")}, "before must be a condition that is true or false"),
+        ({"before": None}, "pass both before= and after=, or neither"),
         ({"before": "h"}, "before must be a condition"),
         ({"after": pl.col("hh") == 1}, "unknown after column 'hh'"),
     ],
@@ -141,3 +142,69 @@ def test_lazy_summed_and_averaged(options):
 def test_errors(periods, message):
     with pytest.raises((ValueError, TypeError, pl.exceptions.ColumnNotFoundError), match=message):
         pn.change(FRAME, "y", "p", **PERIODS | periods)
+
+
+def p_of_change(old, new, metric, rows=1, **options):
+    """Each value is the error of so many rows at one time."""
+    errors = np.concatenate([np.repeat(old, 2), np.repeat(new, 2 * rows).astype(float)])
+    times = np.concatenate(
+        [np.arange(len(old)).repeat(2), len(old) + np.arange(len(new)).repeat(2 * rows)]
+    )
+    frame = pl.DataFrame({"t": times, "y": 0.0, "p": errors})
+    periods = {"before": pl.col("t") < len(old), "after": pl.col("t") >= len(old)}
+    return pn.change(frame, "y", "p", metric=metric, **periods, **options)["p_value"].item()
+
+
+OLD, NEW = np.random.default_rng(0).gamma(9, 1, 56), np.random.default_rng(1).gamma(4, 3, 14)
+
+
+def test_separate_clusters_get_welchs_test_on_the_log_scale_if_they_are_positive():
+    welch = stats.ttest_ind(OLD, NEW, equal_var=False)
+    assert p_of_change(OLD, NEW, "bias", cluster="t") == close(welch.pvalue, 1e-6)
+    logs = [(np.log(x.mean()), x.std(ddof=1) / x.mean(), len(x)) for x in (OLD, NEW)]
+    welch = stats.ttest_ind_from_stats(*logs[0], *logs[1], equal_var=False)
+    assert p_of_change(OLD, NEW, "mae", cluster="t") == close(welch.pvalue, 1e-6)
+
+
+def test_the_same_clusters_get_the_paired_test():
+    later = OLD + np.random.default_rng(2).normal(0.3, 1, len(OLD))
+    rows = {"h": [0] * 56 + [1] * 56, "shop": [*range(56)] * 2, "y": 0, "p": [*OLD, *later]}
+    row = pn.change(rows, "y", "p", metric="bias", cluster="shop", **PERIODS).row(0, named=True)
+    assert row["p_value"] == close(stats.ttest_rel(later, OLD).pvalue, 1e-6)
+    assert row["n_units"] == 56
+
+
+def test_one_time_is_tested_as_a_new_draw_from_the_long_period():
+    pooled = close(stats.ttest_ind(OLD, [16.0]).pvalue, 1e-6)
+    assert p_of_change(OLD, [16], "bias", time="t") == pooled
+    assert p_of_change([16.0], OLD, "bias", time="t") == pooled
+    assert p_of_change(OLD, [16], "bias", rows=9, time="t") == pooled
+
+
+@pytest.mark.parametrize("metric", ["mae", "rmse"])
+@pytest.mark.parametrize("score", [14.0, 6.0])
+def test_a_few_times_are_set_against_all_earlier_windows(metric, score):
+    power = 2 if metric == "rmse" else 1
+    windows = np.lib.stride_tricks.sliding_window_view(OLD**power, 4).mean(axis=1) ** (1 / power)
+    whole = np.mean(OLD**power) ** (1 / power)
+    # A rise is tested on the scale of fifth roots, and a fall as it is.
+    gap = score**0.2 - whole**0.2 if score > whole else 0.2 * whole**-0.8 * (score - whole)
+    t = gap / np.sqrt(np.var(windows**0.2, ddof=1) * (1 + 4 / 56))
+    expected = 2 * stats.t.sf(abs(t), 1.5 * (56 / 4 - 1))
+    assert p_of_change(OLD, [score] * 4, metric, time="t") == close(expected, 1e-6)
+
+
+@pytest.mark.parametrize("times", [1, 14, 28])
+def test_a_short_period_borrows_its_variance_and_counts_by_its_rows_if_those_are_few(times):
+    frame = pl.DataFrame({"t": np.arange(56).repeat(8), "y": 0.0, "p": OLD.repeat(8)})
+    periods = {"before": pl.col("t") < 56, "after": pl.col("t") >= 56, "time": "t"}
+
+    def reach(errors):
+        later = pl.DataFrame({"t": 56 + np.arange(len(errors)) % times, "y": 0.0, "p": errors})
+        table = pn.change(pl.concat([frame, later]), "y", "p", metric="bias", **periods)
+        return (table["difference_high"] - table["difference"]).item()
+
+    calm, wild, few = np.ones(8 * times), np.arange(8.0 * times) ** 3, np.ones(2 * times)
+    assert reach(wild) == close(reach(calm), 1e-6)
+    share = times / 56
+    assert (reach(few) / reach(calm)) ** 2 == close((4 + share) / (1 + share), 1e-6)

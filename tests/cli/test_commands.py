@@ -165,3 +165,25 @@ def test_no_rows_give_no_times(run, tmp_path):  # noqa: F811
     score = ["evaluate", "in.csv", "--actual=y", "--pred=p", "--ci=0.95", "--time=day"]
     status, _, complaint = run(*score, "--fail-above=mae=1")
     assert (status, complaint.startswith("FAILED")) == (1, True)
+
+
+@pytest.mark.parametrize("source", ["in.parquet", "in.csv", "summary.parquet"])
+def test_the_alert_and_windows(run, table, source):  # noqa: F811
+    rows = ROWS.with_columns(p=pl.col("p") + 50 * (LATE & (pl.col("id") == "s1")))
+    rows.write_parquet("in.parquet"), rows.write_csv("in.csv", date_format="%d.%m.%Y")
+    shared = [*MODELS, "--by=id", "--metric=medae:accuracy=0.01"]
+    assert run("summarize", "in.csv", *shared, "--time=day", "--output=summary.parquet")[0] == 0
+    arguments = rows, "y", ["p", "q"]
+    metric = pn.MedAE(accuracy=0.01)
+    assert_frame_equal(
+        table("change", source, *shared, "--time=day"),
+        pn.change(*arguments, by="id", time="day", metric=metric),
+    )
+    code, _, told = run("change", source, *shared, "--time=day", "--fail-if-worse=0.25")
+    [failed] = (line for line in told.splitlines() if line.startswith("FAILED: id="))
+    assert code == 1 and "id=s1, pred=p" in failed and "since 2024-0" in failed
+    assert_frame_equal(
+        table("evaluate", source, *shared, "--by=day", "--window=7d"),
+        pn.evaluate(*arguments, metric, by=["id", "day"], window="7d"),
+    )
+    assert "both --before and --after" in run("change", source, *shared, "--after=id = 's1'")[2]

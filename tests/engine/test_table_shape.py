@@ -15,7 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
-from tests.support import MERGEABLE, counting_scan, physical_plan, sample
+from tests.support import MERGEABLE, OF_SUMS, counting_scan, physical_plan, sample
 
 FRAME = sample(200).with_columns(q=pl.when(pl.col("x") > 9).then("q"))
 KINDS = {
@@ -115,7 +115,7 @@ def test_a_lazy_table_scans_once_and_only_when_collected(options):
 
 
 def test_a_lazy_table_streams_and_can_be_sunk_joined_and_serialised(tmp_path):
-    table = pn.evaluate(FRAME.lazy(), "y", ["p", "q"], MERGEABLE, by=["g", "h"], weight="w")
+    table = pn.evaluate(FRAME.lazy(), "y", ["p", "q"], OF_SUMS, by=["g", "h"], weight="w")
     assert "in-memory-map" not in physical_plan(table)
     table.sink_parquet(tmp_path / "scores.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "scores.parquet"), table.collect())

@@ -18,7 +18,7 @@ from polars_nmae.core.trace import Inputs, trace_of
 from tests.support import (
     ALL_METRICS,
     ENGINES,
-    MERGEABLE,
+    OF_SUMS,
     WEIGHABLE,
     by_reference,
     close,
@@ -66,9 +66,9 @@ def test_only_quantiles_and_ranks_leave_the_streaming_engine(metric):
     for weight in [None, "w"] if metric in WEIGHABLE else [None]:
         expr = Y.score(metric, "p", weight=weight)
         grouped = physical_plan(FRAME.lazy().group_by("g").agg(expr))
-        assert ("in-memory-map" not in grouped) == (metric in MERGEABLE)
+        assert ("in-memory-map" not in grouped) == (metric in OF_SUMS)
         assert "python" not in grouped.lower()
-        if metric in MERGEABLE:
+        if metric in OF_SUMS:
             assert "in-memory-map" not in physical_plan(FRAME.lazy().select(expr))
 
 
@@ -229,7 +229,7 @@ def test_the_advice_for_times_loses_nothing(y, p, hours):
 
 def test_counts_do_not_wrap():
     """Over 2³² rows take minutes, so this checks that no count is taken in 32 bits."""
-    for metric in MERGEABLE:
+    for metric in OF_SUMS:
         trace = trace_of(metric, Inputs.placeholders(metric, weighted=False))
         rows = pl.LazyFrame(schema=dict.fromkeys(trace.scope.inputs, pl.Float64))
         for statistic in [Count(trace.scope, "all"), *trace.statistics.values()]:

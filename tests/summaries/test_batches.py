@@ -42,7 +42,7 @@ def test_disjoint_parts_of_a_batch_merge(tmp_path):
     assert rows(pn.read_summary(tmp_path)) == 180
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_copy_of_a_file_is_refused(tmp_path, version):
     for name in ("day.parquet", "day (1).parquet"):
         shutil.copy(FIXTURES / f"summary_v{version}.parquet", tmp_path / name)
@@ -50,10 +50,10 @@ def test_a_copy_of_a_file_is_refused(tmp_path, version):
         pn.read_summary(tmp_path)
 
 
-def test_files_of_both_versions_merge_and_stay_known(tmp_path):
-    old, new = (FIXTURES / f"summary_v{version}.parquet" for version in (1, 2))
-    both = pn.read_summary([old, new])
-    assert rows(both) == 2 * rows(pn.read_summary(old))
+def test_files_of_all_versions_merge_and_stay_known(tmp_path):
+    old, *newer = (FIXTURES / f"summary_v{version}.parquet" for version in (1, 2, 3))
+    both = pn.read_summary([old, *newer])
+    assert rows(both) == 3 * rows(pn.read_summary(old))
     both.write_parquet(tmp_path / "both.parquet")
     with pytest.raises(ValueError, match="hold the same rows"):
         pn.read_summary([old, tmp_path])
@@ -65,7 +65,6 @@ def test_files_of_both_versions_merge_and_stay_known(tmp_path):
         ({}, {"actual": pl.col("y").log()}, "computed"),
         ({"actual": pl.col("y").sqrt()}, {"actual": pl.col("y").log()}, "computed"),
         ({"weight": "w"}, {"weight": pl.col("w") * 2}, "computed"),
-        ({"pred": ["p", "q"], "common_rows": True}, {"common_rows": True}, "common_among"),
     ],
 )
 def test_the_same_name_for_something_else_is_refused(first, second, message):

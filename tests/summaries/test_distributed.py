@@ -16,7 +16,12 @@ from tests.support import sample
 
 FRAME = sample(2000)
 OPTIONS = {
-    "metrics": ["nmae", "r2", pn.NMAE(normalizer=pl.col("x"))],
+    "metrics": [
+        "nmae",
+        "r2",
+        pn.NMAE(normalizer=pl.col("x")),
+        pn.ErrorQuantile(quantile=0.99, accuracy=0.01),
+    ],
     "by": ["g", "h"],
     "weight": "w",
 }
@@ -37,6 +42,13 @@ def folder(tmp_path):
     for index, part in enumerate([FRAME.clear(), *FRAME.iter_slices(100), FRAME.clear()]):
         part.write_parquet(tmp_path / f"{index:02}.parquet")
     return tmp_path
+
+
+def test_files_with_equal_rows_all_count(client, tmp_path):
+    for name in "ab":
+        FRAME.write_parquet(tmp_path / f"{name}.parquet")
+    summary = pn.distributed.summarize(client, tmp_path, "y", "p", progress=False)
+    assert summary.evaluate()["n"].item() == 2 * FRAME.height
 
 
 def test_it_equals_the_local_result(client, folder, capsys):

@@ -1,6 +1,7 @@
 """Object stores, against moto's S3 server on loopback."""
 
 import io
+import itertools
 import socket
 import threading
 import urllib.request
@@ -56,6 +57,49 @@ def bucket(store):
     name = uuid.uuid4().hex
     send(store, "PUT", f"/{name}")
     return f"s3://{name}"
+
+
+@pytest.mark.parametrize("replaced_at", [0, 1, 2])
+def test_a_file_that_is_replaced_between_requests_is_read_whole(
+    store, bucket, monkeypatch, replaced_at
+):
+    url, newer = f"{bucket}/day.parquet", pn.summarize(FRAME[:50], "y", "q", "r2", by="h")
+    SUMMARY.write_parquet(url, storage_options=store)
+    requests = itertools.count()
+
+    def replacing(read):
+        def wrapped(source, **options):
+            if source == url and next(requests) == replaced_at:
+                newer.write_parquet(url, storage_options=store)
+            return read(source, **options)
+
+        return wrapped
+
+    for name in ("read_parquet", "read_parquet_metadata"):
+        monkeypatch.setattr(pl, name, replacing(getattr(pl, name)))
+    assert_frame_equal(pn.read_summary(url, storage_options=store).evaluate(), newer.evaluate())
+
+
+@pytest.mark.slow
+def test_a_file_that_a_writer_keeps_replacing_is_one_or_the_other(store, bucket):
+    url, done = f"{bucket}/day.parquet", threading.Event()
+    versions = [SUMMARY, pn.summarize(sample(20_000), "y", "q", "r2", by="x")]
+    SUMMARY.write_parquet(url, storage_options=store)
+
+    def write():
+        for version in itertools.cycle(versions):
+            version.write_parquet(url, storage_options=store)
+            if done.wait(0.05):
+                return
+
+    (writer := threading.Thread(target=write)).start()
+    try:
+        tables = [pn.read_summary(url, storage_options=store).evaluate(by=[]) for _ in range(25)]
+    finally:
+        done.set()
+        writer.join()
+    for table in tables:
+        assert_frame_equal(table, versions["r2" in table.columns].evaluate(by=[]))
 
 
 def test_summaries_are_written_and_read(store, bucket, tmp_path, monkeypatch):

@@ -164,7 +164,6 @@ def test_a_crash_leaves_the_old_file_and_nothing_that_is_read(tmp_path):
     ("change", "difference"),
     [
         ({"by": "h"}, r"keys \['h'\] against \['g'\]"),
-        ({"metrics": "mae"}, r"metrics \['mae'\] against \['s'\]"),
         ({"metrics": {"s": pn.NMAE(normalizer="range")}}, "metric 's' defined as.*'range'.*'mean'"),
         ({"weight": "w"}, "weight 'w' against None"),
         ({"actual": "x"}, "actual 'x' against 'y'"),
@@ -201,7 +200,7 @@ def rewritten(path, change=lambda stored: None, drop=()):
         (lambda path: path.write_bytes(path.read_bytes()[200:]), "cut short"),
         (lambda path: path.write_bytes(b""), "cut short"),
         (lambda path: FRAME.write_parquet(path), "did not write it"),
-        (lambda path: rewritten(path, lambda s: s.update(format_version=3)), "version 3.*upgrade"),
+        (lambda path: rewritten(path, lambda s: s.update(format_version=4)), "version 4.*upgrade"),
         (lambda path: rewritten(path, lambda s: s.pop("keys")), "metadata is damaged"),
         (lambda path: rewritten(path, drop="sum_error"), "lacks 'sum_error'"),
     ],
@@ -239,7 +238,7 @@ def test_errors(call, message):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_released_files_open_whole(version, weighted):
     """These files must never be written again: they stand for the ones that users keep."""
     fixtures = ROOT / "tests" / "fixtures"
@@ -247,7 +246,8 @@ def test_released_files_open_whole(version, weighted):
         fixtures / f"summary_v{version}{'_weighted' if weighted else ''}.parquet"
     )
     rows = pl.read_csv(fixtures / "summary_v1_rows.csv")
-    assert (len(summary.metrics), summary.keys, summary.preds) == (63, ["g", "h"], ["p", "q"])
+    count = 67 if version == 3 else 63
+    assert (len(summary.metrics), summary.keys, summary.preds) == (count, ["g", "h"], ["p", "q"])
     for row in summary.evaluate(by="g").iter_rows(named=True):
         for label, metric in summary.metrics.items():
             expected = by_reference(

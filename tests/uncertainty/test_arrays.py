@@ -10,7 +10,7 @@ from benchmarks.simulations import persistent
 from polars_nmae.uncertainty import delta, variances
 from polars_nmae.uncertainty.intervals import hall, within_bounds
 from polars_nmae.uncertainty.layout import Layout, Partition
-from polars_nmae.uncertainty.significance import Period, holm, t_test, two_periods
+from polars_nmae.uncertainty.significance import holm
 from tests.support import close
 
 
@@ -97,46 +97,3 @@ def test_holm_is_the_step_down_procedure(p_values):
     steps = [(p, min(1, p * (len(tests) - at))) for at, p in enumerate(tests)]
     expected = [max((s for q, s in steps if q <= p), default=np.nan) for p in p_values]
     np.testing.assert_allclose(holm(np.array(p_values)), expected)
-
-
-def period(values, times=np.nan, rows=None):
-    numbers = np.mean(values), stats.sem(values), len(values) - 1, times, rows or len(values)
-    return Period(*np.array(numbers, float)[:, None])
-
-
-def p_of_change(old, new, is_positive):
-    with np.errstate(all="ignore"):
-        error, degrees, has_error = two_periods(old, new, is_positive=is_positive)
-    assert has_error.all()
-    return t_test(new.score - old.score, error, degrees).p_value.item()
-
-
-OLD, NEW = np.random.default_rng(0).gamma(9, 1, 40), np.random.default_rng(1).gamma(4, 3, 14)
-
-
-@pytest.mark.parametrize("times", [(np.nan, np.nan), (40, 14), (25, 13)])
-def test_two_long_periods_get_welchs_test_on_the_log_scale_if_they_are_positive(times):
-    old, new = period(OLD, times[0]), period(NEW, times[1])
-    welch = stats.ttest_ind(OLD, NEW, equal_var=False)
-    assert p_of_change(old, new, False) == pytest.approx(welch.pvalue)
-    logs = [(np.log(x.mean()), x.std(ddof=1) / x.mean(), len(x)) for x in (OLD, NEW)]
-    welch = stats.ttest_ind_from_stats(*logs[0], *logs[1], equal_var=False)
-    assert p_of_change(old, new, True) == pytest.approx(welch.pvalue)
-
-
-def test_one_time_is_tested_as_a_new_draw_from_the_long_period():
-    day = Period(*np.array([16, 0, np.nan, 1, 1])[:, None])
-    pooled = stats.ttest_ind(OLD, [16.0]).pvalue
-    assert p_of_change(period(OLD, 40), day, False) == pytest.approx(pooled)
-    assert p_of_change(day, period(OLD, 40), False) == pytest.approx(pooled)
-
-
-@pytest.mark.parametrize(("times", "rows", "draws"), [(13, 130, 13), (5, 20, 2), (5, 500, 5)])
-def test_a_short_period_counts_by_its_times_or_its_rows_whichever_are_fewer(times, rows, draws):
-    long, sd = period(OLD, 40, 400), OLD.std(ddof=1)
-    for score in (12.0, 7.0):
-        short = Period(*np.array([score, 99, 1, times, rows])[:, None])
-        # A rise is tested on the log scale, and a fall as it is.
-        gap = np.log(score / OLD.mean()) * OLD.mean() if score > OLD.mean() else score - OLD.mean()
-        t = gap / (sd * np.sqrt(1 / 40 + 1 / draws))
-        assert p_of_change(long, short, True) == pytest.approx(2 * stats.t.sf(abs(t), 39))

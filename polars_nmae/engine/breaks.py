@@ -1,0 +1,109 @@
+"""The search for each segment's break, and its test, from one scan of the latest times."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_nmae.core.trace import Trace
+from polars_nmae.engine.bound import Bound
+from polars_nmae.engine.cells import Run
+from polars_nmae.engine.linear import Linear, averaged
+from polars_nmae.engine.periods import Change, change_of, linear_of, runs_of, timeline
+from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SUMMED_ROWS, users_name
+from polars_nmae.inputs.frames import reusable
+from polars_nmae.uncertainty import breaks
+from polars_nmae.uncertainty.layout import Floats, Indices, Mask
+
+SPAN = 182
+"""The search looks back over this many times or, if that is longer, days."""
+
+
+class Breaks(NamedTuple):
+    """Arrays of model × segment. A time is its position among those searched, or -1 for none."""
+
+    since: Indices
+    before: Floats
+    after: Floats
+    """The number of scored times in each period."""
+    missing: Floats
+    """The share of the rows that now go unscored; NaN where the actuals have stopped."""
+    missing_since: Indices
+
+
+def latest_times(bound: Bound) -> tuple[Bound, pl.Series]:
+    """The data from the first time that is searched, and the times that have an actual from there."""
+    name = users_name(str(bound.units.time))
+    bound = bound.on(reusable(bound.source.frame)).with_pooled_times()
+    time, source = pl.col(str(bound.units.time)), bound.source
+    query = source.frame.filter(source.has_actual()).select(time.unique())
+    if (times := bound.collect(query).to_series().sort()).has_nulls():
+        raise ValueError(
+            f"some rows have an actual and no {name!r}, so they are in no period; filter them out"
+        )
+    if times.is_empty():
+        raise ValueError("no row has an actual, so there is no period to score")
+    first = times.tail(SPAN).head(1)
+    if times.dtype == pl.Datetime:
+        first = first.clip(
+            upper_bound=times.tail(1) - timedelta(SPAN) + timedelta(microseconds=1000)
+        )
+    is_recent = time >= pl.lit(first).first()
+    return bound.on(source.frame.filter(is_recent)), times.to_frame().filter(is_recent).to_series()
+
+
+def search(bound: Bound, times: pl.Series) -> Iterator[tuple[pl.DataFrame, Change, Breaks]]:
+    """For each run of segments: their keys, their change since the break, and the break."""
+    for trace, run in runs_of(replace(bound, units=replace(bound.units, is_time_spare=False))):
+        positions = times.search_sorted(run.rows[times.name]).to_numpy().astype(np.intp)
+        yield run.keys, *_search(trace, run, positions, len(times))
+
+
+def _search(trace: Trace, run: Run, of_cells: Indices, count: int) -> tuple[Change, Breaks]:
+    """`of_cells` has the position of each cell's time, among `count`."""
+    assert run.layout is not None and run.layout.times is not None
+    segments, times, metric = run.layout.cells, run.layout.times, trace.metric
+    is_positive, names = metric.bounds[0] == 0, run.statistics.keys() - {ALL_ROWS, NO_ACTUAL}
+    positions = np.zeros(times.lengths.sum(), np.intp)
+    positions[times.of_cells] = of_cells
+
+    def kept(keep: Mask) -> Linear:
+        return linear_of(trace, run.cells(names, slice(None), keep))
+
+    rows, no_actual = run.parts[ALL_ROWS], run.parts[NO_ACTUAL]
+    is_spoilt = times.totals(run.spoilt(trace).astype(np.float64)) > 0
+    keep = ~is_spoilt[:, times.of_cells]
+    line = timeline(averaged(kept(keep)), times)
+    if is_positive and metric.direction == "lower" and (past := breaks.past_incidents(line)).any():
+        keep &= ~past[:, times.of_cells]
+        line = timeline(averaged(kept(keep)), times)
+    rise = breaks.start_of_rise(line, positions, metric.direction, is_positive)
+
+    actuals = times.totals(rows - no_actual)
+    scored = run.parts.get(SUMMED_ROWS + trace.scope.suffix, run.parts[trace.count.name])
+    gaps = breaks.gaps(times, positions, actuals, times.totals(scored) * ~is_spoilt, is_spoilt)
+    gone = breaks.start_of_absence(times, positions, times.totals(rows), count)
+    waiting = breaks.start_of_absence(times, positions, actuals, count)
+    stop = np.where(gaps.stop < 0, gone, gaps.stop)
+    since = np.where(stop < 0, rise, stop)
+
+    is_after = of_cells >= segments.repeat(since)
+    keep |= is_after & segments.repeat(stop >= 0)
+    sides = [kept(keep & is_in) for is_in in (~is_after, is_after)]
+    counts = [
+        [segments.sum(n * is_in) for is_in in (~is_after, is_after)] for n in (rows, no_actual)
+    ]
+    change = change_of(sides, np.array(counts))
+
+    is_late, has_rows = positions >= times.repeat(since), line.rows > 0
+    is_waiting = (waiting >= 0) & (stop < 0) & (gaps.start < 0)
+    return change, Breaks(
+        since=since,
+        before=times.sum(has_rows & ~is_late),
+        after=times.sum(has_rows & is_late),
+        missing=np.select([stop >= 0, is_waiting], [1, np.nan], gaps.share),
+        missing_since=np.select([stop >= 0, is_waiting], [stop, waiting], gaps.start),
+    )

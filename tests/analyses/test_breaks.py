@@ -1,0 +1,257 @@
+"""`change` without periods, against planted breaks, stops and gaps."""
+
+import datetime as dt
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import polars_nmae as pn
+from tests.support import MERGEABLE, close, each, examples, frames, sample
+
+DAYS, FIRST = 120, dt.date(2024, 1, 1)
+ROWS = sample(DAYS * 90).with_columns(
+    g=pl.Series(list("abc") * DAYS * 30),
+    date=FIRST + pl.duration(days=pl.int_range(DAYS * 90) // 90),
+)
+ALERT = {"by": "g", "time": "date", "margin": 0.25}
+
+
+def day(ago):
+    """The last day is 1 ago."""
+    return FIRST + dt.timedelta(DAYS - ago)
+
+
+def last(days, until=0):
+    return (pl.col("g") == "b") & pl.col("date").is_between(day(days), day(until), "left")
+
+
+def scaled(factor, where, rows=ROWS):
+    error = (pl.col("p") - pl.col("y")) * pl.when(where).then(factor).otherwise(1)
+    return rows.with_columns(p=pl.col("y") + error)
+
+
+def without(column, where, rows=ROWS, value=None):
+    return rows.with_columns(pl.when(where).then(value).otherwise(column).alias(column))
+
+
+def alert(rows, **options):
+    """The table, once it is known to be the same from the rows' summary."""
+    table = pn.change(rows, "y", "p", **ALERT | options)
+    stored = pn.summarize(rows, "y", "p", options.get("metric", "mae"), by=["date", "g"])
+    assert_frame_equal(pn.change(stored, **ALERT | options), table, check_row_order=False)
+    return table
+
+
+def failed(rows, **options):
+    """The segments that fail the gate, each with its start and reason."""
+    failures = pn.gate(alert(rows), **options).failures.filter(grouping="g")
+    return {g: (since, reason) for g, since, reason in failures["g", "since", "reason"].rows()}
+
+
+def test_nothing_planted_passes():
+    assert pn.gate(alert(ROWS)).passed
+
+
+@pytest.mark.parametrize(("factor", "days"), [(10, 1), (1e30, 1), (3, 5), (2, 42), (2, 60)])
+def test_a_break_is_found_and_dated(factor, days):
+    [(segment, (since, reason))] = failed(scaled(factor, last(days))).items()
+    assert segment == "b" and abs((since - day(days)).days) <= (factor == 2)
+    assert f"since {since}" in reason
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "nmae",
+        "rmse",
+        "mape",
+        "nrmse",
+        pn.MedAE(accuracy=0.01),
+        pn.ErrorQuantile(quantile=0.9, accuracy=0.01),
+    ],
+)
+def test_any_loss_finds_it(metric):
+    row = alert(scaled(4, last(10)), metric=metric).filter(grouping="g").row(0, named=True)
+    assert (row["g"], row["since"], row["verdict"]) == ("b", day(10), "fail")
+
+
+@pytest.mark.parametrize("metric", ["r2", "bias", pn.Within(tolerance=3)])
+def test_other_metrics_are_searched_in_their_own_direction(metric):
+    rows = ROWS.with_columns(p=pl.col("p") - 9 * last(10))
+    row = alert(rows, metric=metric, margin=None).filter(g="b").row(0, named=True)
+    assert row["since"] == day(10) and row["p_adjusted"] < 0.001
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weight": "w"},
+        {"cluster": "h"},
+        {"sum_to": "date"},
+        {"average_over": "h"},
+        {"metric": "rmse"},
+    ],
+)
+def test_the_scores_are_those_of_the_periods_that_it_names(options):
+    rows, keys = scaled(1.6, last(20)), {"by": "g", "time": "date", **options}
+    table = pn.change(rows, "y", ["p", "q"], **keys)
+    assert_frame_equal(pn.change(rows.lazy(), "y", ["p", "q"], **keys).collect(), table)
+    assert table["rate_effect"].count() == table["mix_effect"].count() == 0
+    for row in table.iter_rows(named=True):
+        is_late = pl.col("date") >= row["since"]
+        named = pn.change(
+            rows.filter(g=row["g"]), "y", row["pred"], before=~is_late, after=is_late, **keys
+        )
+        for column in ("n_before", "n_after", "before", "after"):
+            assert row[column] == close(named[column].item())
+        assert row["p_value"] >= named["p_value"].item() - 1e-6
+        assert row["p_adjusted"] >= min(1, row["p_value"] * 2 * math.log2(DAYS)) - 1e-9
+
+
+def test_each_model_and_level_has_its_own_start():
+    rows = scaled(3, last(30)).with_columns(q=pl.col("q") + 40 * (pl.col("date") >= day(5)))
+    table = pn.change(rows, "y", ["p", "q"], **ALERT).filter(verdict="fail")
+    assert set(table.filter(pl.col("g").is_not_null())["g", "pred", "since"].rows()) == {
+        ("b", "p", day(30)),
+        *((g, "q", day(5)) for g in "abc"),
+    }
+    assert table.filter(grouping="total", pred="q")["since"].item() == day(5)
+
+
+@pytest.mark.parametrize("days", [1, 9, 100])
+@pytest.mark.parametrize("value", [None, math.nan, math.inf])
+def test_predictions_that_stop_fail_with_their_date(days, value):
+    rows = without("p", last(days), value=value)
+    assert alert(rows).filter(g="b")["since", "verdict"].row(0) == (day(days), "fail")
+    [(segment, (_, reason))] = failed(rows).items()
+    assert segment == "b" and f"no score since {day(days)}" in reason
+
+
+def test_rows_that_vanish_fail_but_a_habitual_absence_does_not():
+    assert failed(ROWS.remove(last(3))) == {
+        "b": (day(3), f"no rows since {day(3)}, and 3,510 before")
+    }
+    closed = (pl.col("g") == "b") & (pl.col("date").dt.weekday() == day(1).isoweekday())
+    assert failed(ROWS.remove(closed)) == {}
+
+
+def test_a_part_that_stops_fails_by_max_missing_until_it_is_back():
+    some = pl.col("h") == 0
+    rows = without("p", last(4) & some)
+    [(segment, (_, reason))] = failed(rows).items()
+    assert segment == "b" and reason.endswith(f"no score since {day(4)}")
+    assert failed(rows, max_missing=0.5) == {}
+    assert failed(without("p", last(30, 1))) == {}
+    assert "b" in failed(without("p", (pl.col("g") == "b") & some))
+
+
+def test_a_few_missing_predictions_on_one_day_are_no_alarm():
+    is_rare = pl.Series(np.random.default_rng(0).random(ROWS.height) < 0.02)
+    assert failed(without("p", is_rare | (pl.int_range(pl.len()) >= ROWS.height - 6))) == {}
+
+
+def test_late_actuals_are_no_alarm_and_hide_no_break():
+    late = pl.col("date") >= day(3)
+    assert pn.gate(alert(without("y", late))).passed
+    assert failed(without("y", late, scaled(10, last(4))))["b"][0] == day(4)
+    table = alert(without("y", last(30)))
+    result = pn.gate(table)
+    assert result.passed and table.filter(g="b")["verdict"].item() == "unclear"
+    assert result.unclear.filter(g="b")["reason"].item() == f"no actuals since {day(30)}"
+
+
+def test_a_new_model_has_missed_nothing():
+    assert pn.gate(alert(without("p", pl.col("date") < day(30)))).passed
+
+
+@pytest.mark.parametrize(
+    "incident", [lambda w: scaled(1000, w), lambda w: without("p", w, value=math.nan)]
+)
+@pytest.mark.parametrize(("start", "end"), [(100, 99), (40, 25)])
+def test_an_incident_that_is_over_neither_alarms_nor_hides_the_next(incident, start, end):
+    rows = incident(last(start, end))
+    assert failed(rows) == {} == failed(rows.filter(pl.col("date") <= day(end)))
+    assert failed(scaled(3, last(8), rows))["b"][0] == day(8)
+    assert alert(rows).filter(g="b")["n_missing_before"].item() == 30 * (start - end)
+
+
+def test_a_weekly_peak_is_no_alarm():
+    rows = scaled(5, pl.col("date").dt.weekday() == day(1).isoweekday(), pl.concat([ROWS] * 5))
+    assert pn.gate(alert(rows)).passed
+
+
+def test_a_young_store_is_unclear_unless_the_rise_is_gross():
+    young = ROWS.filter(pl.col("date") >= day(6))
+    assert set(alert(young)["verdict"]) == {"unclear"} and pn.gate(alert(young)).passed
+    assert failed(scaled(10, last(1), young))["b"][0] == day(1)
+    assert not pn.gate(alert(young.filter(date=day(1)))).passed  # nothing could be judged
+
+
+def test_errors_that_never_varied_fail_when_they_rise():
+    steady = ROWS.with_columns(y=0.0, p=1.0)
+    assert set(alert(steady)["verdict"]) == {"unclear"}
+    assert list(failed(scaled(1.5, last(2), steady))) == ["b"]
+
+
+def test_it_looks_back_182_times_or_days():
+    rng, hours = np.random.default_rng(0), np.arange(300 * 24)
+    rows = pl.DataFrame({"hour": hours, "y": 0.0, "p": rng.normal(size=len(hours))}).with_columns(
+        time=dt.datetime(2024, 1, 1) + pl.duration(hours="hour"),
+        p=pl.col("p") * (1 + (pl.col("hour") >= 270 * 24)),
+    )
+    scored = pl.col("n_before") + pl.col("n_after")
+    assert pn.change(rows, "y", "p", time="hour").select(scored).item() == 182
+    table = pn.change(rows, "y", "p", time="time", margin=0.25)
+    assert table.select(scored, "verdict").row(0) == (182 * 24, "fail")
+    assert abs(table["since"].item() - rows["time"][270 * 24]) < dt.timedelta(1)
+
+
+def test_more_timestamps_than_cells():
+    seconds = np.arange(100_000)
+    errors = np.random.default_rng(0).normal(size=len(seconds)) * (1 + (seconds >= 90_000))
+    start = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
+    rows = pl.DataFrame({"s": seconds, "y": 0.0, "p": errors}).with_columns(
+        t=start + pl.duration(seconds="s")
+    )
+    row = pn.change(rows, "y", "p", time="t", margin=0.25).row(0, named=True)
+    assert row["verdict"] == "fail" and abs((row["since"] - start).total_seconds() - 90_000) < 60
+
+
+@each([m for m in MERGEABLE if not m.label.endswith(("max_error", "_range", "_max"))][::5])
+@settings(max_examples=examples(6))
+@given(frame=frames(40), data=st.data())
+def test_on_any_rows_each_is_counted_once_and_none_passes_unscored(metric, frame, data):
+    times = data.draw(st.lists(st.integers(0, 20), min_size=frame.height, max_size=frame.height))
+    frame = frame.with_columns(t=pl.Series(times, dtype=pl.Int8))
+    margin = 0.25 if metric.direction == "lower" else None
+    if not frame["y"].count():
+        with pytest.raises(ValueError, match="no row has an actual"):
+            pn.change(frame, "y", "p", metric=metric, time="t")
+        return
+    table = pn.change(frame, "y", ["p", "q"], metric=metric, by="g", time="t", margin=margin)
+    searched = frame.filter(pl.col("t") >= pl.col("t").filter(pl.col("y").is_not_null()).min())
+    counted = pl.sum_horizontal("n_before", "n_after", "n_missing_before", "n_missing_after")
+    assert table.select(counted.sum()).item() == searched.height * (4 if margin else 2)
+    if margin:
+        assert pn.gate(table).table.filter(gate="pass")["after"].is_finite().all(ignore_nulls=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time": None, "cluster": "h"}, "name the time="),
+        ({"by": ["g", "date"]}, "'date' is the time that is searched"),
+        ({"metric": "medae"}, "medae rests on an exact quantile.*accuracy="),
+        ({"metric": "max_error"}, "cannot be searched"),
+        ({"time": pl.when(pl.col("h") > 0).then("date")}, "have an actual and no 'date'"),
+    ],
+)
+def test_errors(options, message):
+    with pytest.raises(ValueError, match=message):
+        pn.change(ROWS, "y", "p", **ALERT | options)

@@ -15,7 +15,7 @@ nav:
   - Forecasts: forecasts.md
   - How sure, which model, where: inference.md
   - Gate a release: gates.md
-  - In a pipeline: pipelines.md
+  - Monitor a model: pipelines.md
   - The report: report.md
   - Plots: plots.md
   - Command line: command-line.md

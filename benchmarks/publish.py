@@ -72,6 +72,16 @@ TABLES = {
         ("`change` from them", "summaries", "change from them"),
         ("Dask, 365 files on 2 workers", "dask", "365 files"),
     ],
+    "Monitoring": [
+        ("The alert and its gate, a segment per 10,000 rows", "alert", "from a summary, mae"),
+        ("The same on a p99", "alert", "from a summary, error_quantile*"),
+        ("The same from rows", "alert", "from rows"),
+        ("7-day windows from 365 summaries", "windows", "7 days"),
+        ("180-day windows", "windows", "180 days"),
+        ("A p99 within 1%, 100 groups", "quantiles", "p99, 100 groups"),
+        ("The same, 10,000 groups", "quantiles", "p99, 10,000 groups"),
+        ("Always 3,650 merges, one by one", "merges", "3,650 merges"),
+    ],
     "The report and the plots": [
         ("1 model", "page", "1 model"),
         ("4 models, 3 keys", "page", "4 models, 3 keys"),
@@ -89,6 +99,7 @@ TABLES = {
         ("`evaluate`, always 10,000 files of 100 rows", "files", "10,000 files, command"),
         ("`compare`", "command", "compare, parquet"),
         ("`change`", "command", "change, parquet"),
+        ("`change` without periods", "command", "change (the alert), parquet"),
         ("`report`", "command", "report, parquet"),
     ],
 }
@@ -106,6 +117,7 @@ CHARTED = {
 _FLOORS = (
     "bare sums",
     "our evaluate by time",
+    "our exact quantile",
     "no margin, with the total",
 )  # not ways to do the job
 

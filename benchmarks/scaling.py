@@ -24,6 +24,10 @@ REPORT = (
     f"pn.evaluate(sys.argv[1], 'y', {models(4)}, {FIVE_METRICS}, "
     f"by={REPORT_KEYS}, subtotals={REPORT_LEVELS})"
 )
+P99 = (
+    "pn.evaluate(sys.argv[1], 'y', 'm0', pn.ErrorQuantile(quantile=0.99, accuracy=0.01), "
+    f"by={REPORT_KEYS[:2]})"
+)
 
 
 def command(*flags: str) -> str:
@@ -44,10 +48,11 @@ def write(part: pl.DataFrame, copies: int, path: Path) -> None:
 def main() -> None:
     part, folder = forecasts(10_000_000), scratch("scaling")
     jobs = {
-        "parquet": {"report job": REPORT},
+        "parquet": {"report job": REPORT, "p99 with an accuracy": P99},
         "delta": {"report job": REPORT},
         "csv": {"command": command(), "command with --time": command("--time=week", "--ci=0.95")},
     }
+    jobs = {kind: own for kind, own in jobs.items() if kind in (sys.argv[1:] or jobs)}
     print("| input | job | rows | seconds | peak MB of the process |\n|---|---|--:|--:|--:|")
     for kind, copies in ((kind, copies) for kind in jobs for copies in (1, 10)):
         folder.mkdir()

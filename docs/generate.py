@@ -32,7 +32,8 @@ weighted if there is a weight, and variances divide by n. Relative metrics are f
 metric is null where no row is complete.
 
 *Streams*: a lazy grouped query does not load all its rows at once. *Merges*: it can go into a
-[summary](pipelines.md). *Source*: the definition that it follows; see also
+[summary](pipelines.md). In a table, a quantile [with an `accuracy`](tables.md#quantiles-that-merge) does
+both. *Source*: the definition that it follows; see also
 [names in other libraries](other-libraries.md).
 """
 BETTER = {"lower": "lower", "higher": "higher", "zero": "nearer 0", "none": "neither"}

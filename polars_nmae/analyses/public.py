@@ -265,7 +265,7 @@ def change(
         As in `evaluate`.
     before, after
         Conditions that pick the rows of the two periods. Other rows are left out. Without them,
-        the last 182 values of `time` are searched for the start of each segment's rise.
+        the last 182 values of `time`, or days, are searched for the start of each segment's rise.
     metric
         Any metric. The effects need a mean or a ratio of sums, such as "mae", "nmae" or "rmse".
         The search takes no exact quantile, rank or extreme.

@@ -38,24 +38,34 @@ class Sketch(OfValues):
 
     def bin_of(self, values: pl.Expr) -> pl.Expr:
         """A float, so that zero, infinity and NaN each have a bin of their own."""
-        return (values.log() * (1 / self._width)).ceil()
+        return (values.log() * (1 / self._width)).ceil().cast(pl.Float32)
 
     def value_of(self, bins: pl.Expr) -> pl.Expr:
         """The harmonic mean of a bin's ends, which is equally near to both."""
-        value = (bins * self._width + math.log(2 / (1 + math.exp(self._width)))).exp()
+        value = (
+            bins.cast(pl.Float64) * self._width + math.log(2 / (1 + math.exp(self._width)))
+        ).exp()
         return pl.when(bins.is_finite()).then(value.clip(0, sys.float_info.max)).otherwise(value)
 
     def merge(self, read: Reader = own_column) -> pl.Expr:
         fields = (read(self).struct.field(name) for name in (VALUES, WEIGHTS))
-        stacked = pl.struct(field.explode(empty_as_null=False).implode() for field in fields)
+        stacked = pl.struct(
+            field.explode(empty_as_null=False, keep_nulls=False).implode() for field in fields
+        )
         return stacked.map_batches(_one_entry_per_bin, SKETCH, is_elementwise=True)
 
 
 def _one_entry_per_bin(sketches: pl.Series) -> pl.Series:
-    entries = sketches.struct.unnest().with_row_index().explode(VALUES, WEIGHTS, empty_as_null=True)
-    bins = entries.group_by("index", VALUES).agg(pl.sum(WEIGHTS)).sort("index", VALUES)
-    lists = pl.col(VALUES, WEIGHTS).filter(pl.col(VALUES).is_not_null())
-    return bins.group_by("index", maintain_order=True).agg(lists).drop("index").to_struct()
+    numbered = sketches.struct.unnest().lazy().with_row_index()
+    entries = numbered.explode(VALUES, WEIGHTS, empty_as_null=False)
+    rises = (pl.col(VALUES) > pl.col(VALUES).shift()) | (pl.col("index") != pl.col("index").shift())
+    if entries.select(rises.all()).collect().item():
+        return sketches  # as when each group had one part
+    bins = entries.group_by("index", VALUES).agg(pl.sum(WEIGHTS)).sort(VALUES)
+    lists = numbered.select("index").join(
+        bins.group_by("index").agg(VALUES, WEIGHTS), "index", "left", maintain_order="left"
+    )
+    return lists.drop("index").collect().to_struct()
 
 
 def value_at(sketch: pl.Expr, level: pl.Expr | float) -> pl.Expr:

@@ -137,7 +137,10 @@ class Bound:
         """With `sum_to` done, so that the source's rows are the sums of each level."""
         if not self.sum_to:
             return self
-        groups = list(dict.fromkeys([*self.sum_to, *self.average_over]))
+        # The time is one of these keys, or pools the values of one.
+        groups = list(
+            dict.fromkeys(filter(None, [*self.sum_to, *self.average_over, self.units.time]))
+        )
         source = summed(self.rows("sum_to"), self.segments, groups, self.summed_history)
         return replace(self, source=source, segments=self.segments.flat())
 

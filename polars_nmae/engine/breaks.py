@@ -87,7 +87,8 @@ def _search(trace: Trace, run: Run, of_cells: Indices, count: int) -> tuple[Chan
     gaps = breaks.gaps(times, positions, actuals, times.totals(scored) * ~is_spoilt, is_spoilt)
     gone = breaks.start_of_absence(times, positions, times.totals(rows), count)
     waiting = breaks.start_of_absence(times, positions, actuals, count)
-    stop = np.where(gaps.stop < 0, gone, gaps.stop)
+    # The last time's rows may still be on their way.
+    stop = np.where((gaps.stop < 0) & (gone < count - 1), gone, gaps.stop)
     since = np.where(stop < 0, rise, stop)
 
     is_after = of_cells >= segments.repeat(since)

@@ -1,9 +1,9 @@
 """Stacking the cells of summaries, in time that grows only with the new ones, and no row twice."""
 
+import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import polars as pl
 
@@ -35,10 +35,9 @@ class _Ledger:
 class Stack:
     """A summary's cells, in parts that are put together only when they are read."""
 
-    parts: tuple[pl.DataFrame, ...]
+    parts: Sequence[pl.DataFrame]
     """Their keys have the same dtypes. Their statistics may differ."""
     keys: Sequence[str]
-    known: _Ledger | None = None
 
     @cached_property
     def cells(self) -> pl.DataFrame:
@@ -49,8 +48,6 @@ class Stack:
 
     @cached_property
     def ledger(self) -> _Ledger:
-        if self.known is not None:
-            return self.known
         found = _Ledger(set(self.cells[BATCH].unique().to_list()))
         for batch, shape, size in fingerprints(self.cells, self.keys):
             found.alike[shape] = found.alike.get(shape, 0) + 1
@@ -69,18 +66,19 @@ def merged(stacks: Mapping[str, Stack], *, are_distinct: bool = False) -> Stack:
     With `are_distinct`, the summaries are known to come from different files of rows.
     """
     stacks = _with_like_keys(stacks)
-    parts = tuple(chain.from_iterable(stack.parts for stack in stacks.values()))
-    return Stack(
-        parts, next(iter(stacks.values())).keys, None if are_distinct else _checked(stacks)
-    )
+    parts = reduce(operator.iadd, (stack.parts for stack in stacks.values()), list[pl.DataFrame]())
+    whole = Stack(parts, next(iter(stacks.values())).keys)
+    if not are_distinct:
+        vars(whole)["ledger"] = _checked(stacks)
+    return whole
 
 
 def _checked(stacks: Mapping[str, Stack]) -> _Ledger:
-    """The ledger of all. The largest is copied, and the others are checked against it."""
+    """The ledger of all. It is that of the largest, which would have to make its own anew."""
     names = list(stacks)
     largest = max(names, key=lambda name: len(stacks[name].ledger.batches))
-    first, keys, repeats = stacks[largest].ledger, stacks[largest].keys, False
-    whole = _Ledger(first.batches.copy(), first.alike.copy(), first.prints.copy())
+    keys, repeats = stacks[largest].keys, False
+    whole = vars(stacks[largest]).pop("ledger", None) or replace(stacks[largest]).ledger
     for name in (name for name in names if name != largest):
         own = stacks[name].ledger
         repeats |= not whole.batches.isdisjoint(own.batches)

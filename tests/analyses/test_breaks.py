@@ -137,6 +137,8 @@ def test_rows_that_vanish_fail_but_a_habitual_absence_does_not():
     assert failed(ROWS.remove(last(3))) == {
         "b": (day(3), f"no rows since {day(3)}, and 3,510 before")
     }
+    result = pn.gate(alert(ROWS.remove(last(1))))
+    assert result.passed and f"no actuals since {day(1)}" in result.unclear["reason"]
     closed = (pl.col("g") == "b") & (pl.col("date").dt.weekday() == day(1).isoweekday())
     assert failed(ROWS.remove(closed)) == {}
 
@@ -212,14 +214,15 @@ def test_it_looks_back_182_times_or_days():
     assert abs(table["since"].item() - rows["time"][270 * 24]) < dt.timedelta(1)
 
 
-def test_more_timestamps_than_cells():
+@pytest.mark.parametrize("sum_to", [None, "t"])
+def test_more_timestamps_than_cells(sum_to):
     seconds = np.arange(100_000)
     errors = np.random.default_rng(0).normal(size=len(seconds)) * (1 + (seconds >= 90_000))
     start = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
     rows = pl.DataFrame({"s": seconds, "y": 0.0, "p": errors}).with_columns(
         t=start + pl.duration(seconds="s")
     )
-    row = pn.change(rows, "y", "p", time="t", margin=0.25).row(0, named=True)
+    row = pn.change(rows, "y", "p", time="t", margin=0.25, sum_to=sum_to).row(0, named=True)
     assert row["verdict"] == "fail" and abs((row["since"] - start).total_seconds() - 90_000) < 60
 
 

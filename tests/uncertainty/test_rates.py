@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import verdict_rates
+from benchmarks import alert_rates, verdict_rates
 from benchmarks.rates import CASES, needs_data
 from tests.support import needs_shared
 
@@ -39,3 +39,10 @@ def test_verdict_rate(name):
     case, runs, (verdict, least, most) = verdict_rates.CASES[name]
     shares = verdict_rates.shares(case, np.random.default_rng(1), runs // 5)
     assert_between(shares[verdict], least, most, runs // 5)
+
+
+@pytest.mark.slow
+def test_the_alert_is_quiet_for_half_a_year_and_finds_planted_breaks():
+    found = alert_rates.rates(alert_rates.simulated, range(182, 365), years=1, breaks=8, seed=1)
+    assert (found.alarms, found.absences, found.tenfold_days) == (0, 0, 1)
+    assert found.doubled_days <= 6 and found.still_found == 1 and found.dated >= 0.75

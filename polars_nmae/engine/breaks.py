@@ -18,9 +18,6 @@ from polars_nmae.inputs.frames import reusable
 from polars_nmae.uncertainty import breaks
 from polars_nmae.uncertainty.layout import Floats, Indices, Mask
 
-SPAN = 182
-"""The search looks back over this many times or, if that is longer, days."""
-
 
 class Breaks(NamedTuple):
     """Arrays of model × segment. A time is its position among those searched, or -1 for none."""
@@ -46,11 +43,10 @@ def latest_times(bound: Bound) -> tuple[Bound, pl.Series]:
         )
     if times.is_empty():
         raise ValueError("no row has an actual, so there is no period to score")
-    first = times.tail(SPAN).head(1)
+    first = times.tail(breaks.SPAN).head(1)
     if times.dtype == pl.Datetime:
-        first = first.clip(
-            upper_bound=times.tail(1) - timedelta(SPAN) + timedelta(microseconds=1000)
-        )
+        days = times.filter(times > times.tail(1) - timedelta(breaks.SPAN))
+        first = days.head(1) if len(days) > breaks.SPAN else first
     is_recent = time >= pl.lit(first).first()
     return bound.on(source.frame.filter(is_recent)), times.to_frame().filter(is_recent).to_series()
 

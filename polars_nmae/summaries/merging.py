@@ -74,7 +74,7 @@ def merged(stacks: Mapping[str, Stack], *, are_distinct: bool = False) -> Stack:
 
 
 def _checked(stacks: Mapping[str, Stack]) -> _Ledger:
-    """The ledger of all. It is that of the largest, which would have to make its own anew."""
+    """The ledger of all. Copying the largest's would be slow, so it is taken and added to."""
     names = list(stacks)
     largest = max(names, key=lambda name: len(stacks[name].ledger.batches))
     keys, repeats = stacks[largest].keys, False
@@ -134,11 +134,10 @@ def _with_like_keys(stacks: Mapping[str, Stack]) -> Mapping[str, Stack]:
         }
     except TypeError as error:
         raise ValueError(f"the summaries cannot be merged: the key {error}") from None
-    for key in (
-        key for key in wanted if all(o[key] != pl.Int128 == wanted[key] for o in own.values())
-    ):
-        dtype = _storable(pl.concat([keys[key] for keys in cast.values()]))
-        cast = {name: keys.with_columns(keys[key].cast(dtype)) for name, keys in cast.items()}
+    for key, dtype in wanted.items():
+        if dtype == pl.Int128 and all(dtypes[key] != dtype for dtypes in own.values()):
+            narrow = _storable(pl.concat([keys[key] for keys in cast.values()]))
+            cast = {name: keys.with_columns(keys[key].cast(narrow)) for name, keys in cast.items()}
     return {
         name: Stack((stack.cells.with_columns(list(cast[name])),), stack.keys)
         if name in cast

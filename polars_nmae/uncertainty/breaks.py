@@ -12,6 +12,8 @@ from polars_nmae.uncertainty.layout import Floats, Indices, Mask, Partition
 from polars_nmae.uncertainty.periods import Timeline
 from polars_nmae.uncertainty.verdicts import is_gross
 
+SPAN = 182
+"""The search looks back over this many times or, if that is longer, days."""
 _LEAST_HISTORY = 14
 """A test needs this many times before the start."""
 _HIGH = 1.5
@@ -47,7 +49,7 @@ def past_incidents(line: Timeline) -> Mask:
 
 
 def start_of_rise(line: Timeline, positions: Indices, direction: str, is_positive: bool) -> Indices:
-    """The split, in the second half of each series, at which the mean gets worse most clearly.
+    """The split, in the second half of the span, at which the mean gets worse most clearly.
 
     It is -1 for a series of under two times. Cube roots make a time's score nearly normal.
     """
@@ -57,7 +59,8 @@ def start_of_rise(line: Timeline, positions: Indices, direction: str, is_positiv
     for series, at in line.times.matrices(np.isfinite(scores) & (line.rows > 0)):
         if (count := at.shape[1]) < 2:
             continue
-        first = max((count + 1) // 2, _LEAST_HISTORY if count > _LEAST_HISTORY else 1)
+        first = max(count - max(count, SPAN) // 2, _LEAST_HISTORY)
+        first = first if first < count else (count + 1) // 2
         rows = line.rows.ravel()[at]
         # A time that has few rows, such as today's first, says less.
         weight = np.minimum(rows / rows.mean(axis=1, keepdims=True), 1)

@@ -63,13 +63,16 @@ def verdicts(
     )
     excess = np.where(is_ratio, np.log(ratio), new - old - margin * np.abs(old))
     has_test = ~np.isnan(error + degrees + rise)
-    p_value = t_test(excess, np.where(is_ratio, log_error, error), degrees).p_above
+    error = np.where(is_ratio, log_error, error)
+    p_value = t_test(excess, error, degrees).p_above
     is_over = ratio > 1 + 1e-12
     p_value = np.where(has_test, p_value if tries is None else p_value * tries, np.nan)
     is_untested, is_far = ~has_test, is_gross(1 + rise, 1 + margin, rows)
     if tries is not None:
         is_untested &= ~np.isnan(degrees)
-        is_far &= (p_value < FALSE_ALARMS) | (~has_test & (old != 0))
+        # A short history has so few degrees that its test would excuse a tenfold error.
+        alone = t_test(excess, error, np.maximum(degrees, 10)).p_above * tries
+        is_far &= np.where(has_test, alone < FALSE_ALARMS, old != 0)
     fails = is_over & ((holm(p_value) < FALSE_ALARMS) | is_untested | is_far)
     fails |= has_actuals & ~np.isfinite(new)
     return Verdicts(np.where(has_test, at_worst, np.nan), is_over, fails)

@@ -195,6 +195,13 @@ def test_a_young_store_is_unclear_unless_the_rise_is_gross():
     assert not pn.gate(alert(young.filter(date=day(1)))).passed  # nothing could be judged
 
 
+@pytest.mark.parametrize("history", [14, 20, 30])
+@pytest.mark.parametrize("days", [1, 2, 5, 20, 80])
+def test_a_tenfold_error_after_a_short_history_keeps_failing(history, days):
+    rows = scaled(10, last(days)).filter(pl.col("date") >= day(history + days))
+    assert failed(rows)["b"][0] == day(days)
+
+
 def test_errors_that_never_varied_fail_when_they_rise():
     steady = ROWS.with_columns(y=0.0, p=1.0)
     assert set(alert(steady)["verdict"]) == {"unclear"}

@@ -18,11 +18,11 @@ from polars_nmae.engine.options import Options
 from polars_nmae.engine.periods import PERIOD, Change, between_periods
 from polars_nmae.engine.segments import GROUPING, group_column, users_name
 from polars_nmae.inputs.columns import Columns
-from polars_nmae.uncertainty.breaks import after_search
 from polars_nmae.uncertainty.intervals import critical_value
 from polars_nmae.uncertainty.layout import Floats, Indices, Mask, Partition
+from polars_nmae.uncertainty.rises import after_search
 from polars_nmae.uncertainty.significance import holm, t_test
-from polars_nmae.uncertainty.verdicts import verdicts
+from polars_nmae.uncertainty.verdicts import Search, verdicts
 
 _PERIODS = ("before", "after")
 _OUTPUTS = [
@@ -117,7 +117,12 @@ def _since_break(bound: Bound, confidence: float) -> pl.DataFrame:
     runs, changes, searches = zip(*search(bound, times), strict=True)
     keys, change, found = pl.concat(runs), joined(changes), joined(searches)
     degrees, tries = after_search(change.degrees, found.before, found.after)
-    columns = _columns(bound, change._replace(degrees=degrees), confidence, tries)
+    columns = _columns(
+        bound,
+        change._replace(degrees=degrees),
+        confidence,
+        Search(tries, found.rows, 2 * found.after <= found.before),
+    )
     nulls = tries, np.zeros(tries.shape, bool)
     columns |= {"rate_effect": nulls, "mix_effect": nulls}
     columns["missing"] = found.missing, (is_current := ~np.isnan(found.missing))
@@ -137,9 +142,8 @@ def _columns(
     bound: Bound,
     change: Change,
     confidence: float,
-    tries: Floats | None = None,
+    searched: Search | None = None,
 ) -> dict[str, Column]:
-    """After a search, `tries` multiplies each p-value."""
     difference = change.score[1] - change.score[0]
     has_scores = change.has_score[0] & change.has_score[1]
     has_test = ~np.isnan(change.degrees) & (change.error != 0)
@@ -153,7 +157,7 @@ def _columns(
         "difference_low": (difference - reach, has_interval),
         "difference_high": (difference + reach, has_interval),
         "p_value": (p_value, has_test),
-        "p_adjusted": (holm(p_value if tries is None else p_value * tries), has_test),
+        "p_adjusted": (holm(p_value if searched is None else p_value * searched.tries), has_test),
         "n_units": n_units(change.units),
     }
     for at, period in enumerate(_PERIODS):
@@ -164,7 +168,7 @@ def _columns(
     old, new = np.where(change.has_score, change.score, np.nan)
     tested = old, new, np.where(has_test, error, np.nan), degrees, change.rows.min(axis=0)
     has_actuals = change.all_rows[1] > change.no_actual[1]
-    found = verdicts(*tested, has_actuals, bound.margin, confidence, tries)
+    found = verdicts(*tested, has_actuals, bound.margin, confidence, searched)
     return columns | verdict_columns(found)
 
 

@@ -15,7 +15,7 @@ from polars_nmae.engine.linear import Linear, averaged
 from polars_nmae.engine.periods import Change, change_of, linear_of, runs_of, timeline
 from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SUMMED_ROWS, users_name
 from polars_nmae.inputs.frames import reusable
-from polars_nmae.uncertainty import breaks
+from polars_nmae.uncertainty import rises, stops
 from polars_nmae.uncertainty.layout import Floats, Indices, Mask
 
 
@@ -26,6 +26,8 @@ class Breaks(NamedTuple):
     before: Floats
     after: Floats
     """The number of scored times in each period."""
+    rows: Floats
+    """Those behind the score of the smaller period."""
     missing: Floats
     """The share of the rows that now go unscored; NaN where the actuals have stopped."""
     missing_since: Indices
@@ -43,28 +45,33 @@ def latest_times(bound: Bound) -> tuple[Bound, pl.Series]:
         )
     if times.is_empty():
         raise ValueError("no row has an actual, so there is no period to score")
-    first = times.tail(breaks.SPAN).head(1)
+    first = times.tail(rises.SPAN).head(1)
     if times.dtype == pl.Datetime:
-        days = times.filter(times > times.tail(1) - timedelta(breaks.SPAN))
-        first = days.head(1) if len(days) > breaks.SPAN else first
+        days = times.filter(times > times.tail(1) - timedelta(rises.SPAN))
+        first = days.head(1) if len(days) > rises.SPAN else first
     is_recent = time >= pl.lit(first).first()
     return bound.on(source.frame.filter(is_recent)), times.to_frame().filter(is_recent).to_series()
 
 
 def search(bound: Bound, times: pl.Series) -> Iterator[tuple[pl.DataFrame, Change, Breaks]]:
     """For each run of segments: their keys, their change since the break, and the break."""
+    days = np.arange(len(times))
+    if times.dtype == pl.Datetime:
+        days = times.search_sorted(times - timedelta(1), "right").to_numpy().astype(np.intp)
     for trace, run in runs_of(replace(bound, units=replace(bound.units, is_time_spare=False))):
         positions = times.search_sorted(run.rows[times.name]).to_numpy().astype(np.intp)
-        yield run.keys, *_search(trace, run, positions, len(times))
+        yield run.keys, *_search(trace, run, positions, days)
 
 
-def _search(trace: Trace, run: Run, of_cells: Indices, count: int) -> tuple[Change, Breaks]:
-    """`of_cells` has the position of each cell's time, among `count`."""
+def _search(trace: Trace, run: Run, of_cells: Indices, days: Indices) -> tuple[Change, Breaks]:
+    """`of_cells` has the position of each cell's time, and `days` is that of a `Calendar`."""
     assert run.layout is not None and run.layout.times is not None
     segments, times, metric = run.layout.cells, run.layout.times, trace.metric
-    is_positive, names = metric.bounds[0] == 0, run.statistics.keys() - {ALL_ROWS, NO_ACTUAL}
+    is_loss = metric.bounds[0] == 0 and metric.direction == "lower"
+    names = run.statistics.keys() - {ALL_ROWS, NO_ACTUAL}
     positions = np.zeros(times.lengths.sum(), np.intp)
     positions[times.of_cells] = of_cells
+    calendar = stops.Calendar(positions, days)
 
     def kept(keep: Mask) -> Linear:
         return linear_of(trace, run.cells(names, slice(None), keep))
@@ -73,18 +80,19 @@ def _search(trace: Trace, run: Run, of_cells: Indices, count: int) -> tuple[Chan
     is_spoilt = times.totals(run.spoilt(trace).astype(np.float64)) > 0
     keep = ~is_spoilt[:, times.of_cells]
     line = timeline(averaged(kept(keep)), times)
-    if is_positive and metric.direction == "lower" and (past := breaks.past_incidents(line)).any():
+    if is_loss and (past := rises.past_incidents(line, calendar)).any():
         keep &= ~past[:, times.of_cells]
         line = timeline(averaged(kept(keep)), times)
-    rise = breaks.start_of_rise(line, positions, metric.direction, is_positive)
+    rise, is_left_out = rises.start_of_rise(line, calendar, metric.direction, is_loss=is_loss)
+    keep &= ~is_left_out[:, times.of_cells]
 
     actuals = times.totals(rows - no_actual)
     scored = run.parts.get(SUMMED_ROWS + trace.scope.suffix, run.parts[trace.count.name])
-    gaps = breaks.gaps(times, positions, actuals, times.totals(scored) * ~is_spoilt, is_spoilt)
-    gone = breaks.start_of_absence(times, positions, times.totals(rows), count)
-    waiting = breaks.start_of_absence(times, positions, actuals, count)
-    # The last time's rows may still be on their way.
-    stop = np.where((gaps.stop < 0) & (gone < count - 1), gone, gaps.stop)
+    gaps = stops.gaps(times, calendar, actuals, times.totals(scored) * ~is_spoilt, is_spoilt)
+    gone = stops.start_of_absence(times, calendar, times.totals(rows))
+    waiting = stops.start_of_absence(times, calendar, actuals)
+    # Today's rows may still be on their way.
+    stop = np.where((gaps.stop < 0) & (gone < days[-1]), gone, gaps.stop)
     since = np.where(stop < 0, rise, stop)
 
     is_after = of_cells >= segments.repeat(since)
@@ -95,12 +103,15 @@ def _search(trace: Trace, run: Run, of_cells: Indices, count: int) -> tuple[Chan
     ]
     change = change_of(sides, np.array(counts))
 
-    is_late, has_rows = positions >= times.repeat(since), line.rows > 0
+    is_late, has_rows = positions >= times.repeat(since), (line.rows > 0) & ~is_left_out
     is_waiting = (waiting >= 0) & (stop < 0) & (gaps.start < 0)
     return change, Breaks(
         since=since,
         before=times.sum(has_rows & ~is_late),
         after=times.sum(has_rows & is_late),
+        rows=np.minimum(
+            *(line.rows_with_volume(has_rows & is_in) for is_in in (~is_late, is_late))
+        ),
         missing=np.select([stop >= 0, is_waiting], [1, np.nan], gaps.share),
         missing_since=np.select([stop >= 0, is_waiting], [stop, waiting], gaps.start),
     )

@@ -32,6 +32,7 @@ class Linear:
     """The score's derivative for each statistic but the total weight, the loss first."""
     numerator: Floats | float = np.nan
     mostly_cancels: Mask | bool = False
+    is_averaged: bool = False
 
     def total(self, statistic: Statistic) -> Floats:
         return self.cells.totals[statistic.name]
@@ -118,7 +119,8 @@ def averaged(linear: Linear) -> Linear:
     totals = dict(zip(names, (total, weight, rows), strict=True))
     cells = Cells(totals, dict(zip(names, terms, strict=True)), layout.cells, None, layout)
     has_score = (rows > 0) & (sum(map(linear.cells.per_segment, trace.lacking)) == 0)
-    return Linear(mean, cells, total / weight, has_score, {mean.drivers[0]: 1 / weight}, total)
+    slopes = {mean.drivers[0]: 1 / weight}
+    return Linear(mean, cells, total / weight, has_score, slopes, total, is_averaged=True)
 
 
 def spread(

@@ -132,15 +132,17 @@ def timeline(linear: Linear, times: Partition) -> Timeline:
         [loss] = (driver for driver in trace.drivers if driver is not trace.denominator)
         factor = np.nan_to_num(linear.numerator / linear.total(loss), nan=1)
         terms, is_root = cells.repeat(factor) * linear.terms(loss), trace.is_root
-    numerator, denominator, rows = map(times.totals, (terms, size, linear.terms(trace.count)))
+    rows = linear.terms(trace.count)
+    if linear.is_averaged:  # whose cells count as shares of their groups
+        rows = rows * cells.repeat(np.nan_to_num(linear.total(trace.count) / cells.sum(rows)))
+    numerator, denominator, rows = map(times.totals, (terms, size, rows))
     return Timeline(numerator, denominator, rows, Partition(times.lengths), is_root)
 
 
 def _spread_of_change(sides: list[Linear], *, is_positive: bool) -> Spread:
     """Each way of clustering, and the time, has its own rule. They combine as for one score."""
     trace, layout = sides[0].trace, sides[0].cells.layout
-    rows = [side.total(trace.count) for side in sides]
-    periods = Period.pair([side.score for side in sides], rows, is_positive=is_positive)
+    periods = Period.pair([side.score for side in sides], is_positive=is_positive)
     if layout is None or layout.blocks is not None:
         return welch(periods, [spread(s, trace.denominator, with_skew=False) for s in sides])
     influences = [side.influences() for side in sides]

@@ -76,7 +76,8 @@ class Rules:
     def _open_gap(self, row: Row) -> Iterator[str]:
         if (row["missing"] or 0) > self.max_missing + 1e-9:
             since = "" if row["missing_since"] is None else f" since {row['missing_since']}"
-            yield f"{row['missing']:.0%} of the rows with an actual have had no score{since}"
+            share = f"{row['missing']:.0%} of the rows with an actual have had no score"
+            yield ("no finite score" if row["missing"] == 1 else share) + since
 
     def _broken_limits(self, row: Row) -> Iterator[str]:
         for limit in self.limits:

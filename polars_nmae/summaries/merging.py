@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import product
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from polars_nmae.engine.segments import PRED
 from polars_nmae.engine.stored import BATCH
 from polars_nmae.inputs.dtypes import shared_dtypes, stacked
 from polars_nmae.inputs.frames import Data, Scan, collect
-from polars_nmae.summaries.retries import Shape, fingerprints, is_retry
+from polars_nmae.summaries.retries import Print, Shape, fingerprints, is_retry
 
 # Batches that hardly vary all look alike, so a new one is compared only with the last few.
 _MOST_COMPARED = 4
@@ -25,10 +26,7 @@ class _Ledger:
     batches: set[int] = field(default_factory=set)
     alike: dict[Shape, int] = field(default_factory=dict)
     """The number of batches of each shape."""
-    prints: dict[tuple[Shape, float], tuple[tuple[int, pl.DataFrame], ...]] = field(
-        default_factory=dict
-    )
-    """For each fingerprint, the batches that have it, each with a frame that holds its cells."""
+    prints: dict[tuple[Shape, float], tuple[Print, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +47,10 @@ class Stack:
     @cached_property
     def ledger(self) -> _Ledger:
         found = _Ledger(set(self.cells[BATCH].unique().to_list()))
-        for batch, shape, size in fingerprints(self.cells, self.keys):
+        for shape, size, own in fingerprints(self.cells, self.keys):
             found.alike[shape] = found.alike.get(shape, 0) + 1
             earlier = found.prints.get((shape, size), ())[1 - _MOST_COMPARED :]
-            found.prints[shape, size] = (*earlier, (batch, self.cells))
+            found.prints[shape, size] = (*earlier, own)
         return found
 
     @property
@@ -86,12 +84,9 @@ def _checked(stacks: Mapping[str, Stack]) -> _Ledger:
         whole.alike |= {shape: whole.alike.get(shape, 0) + n for shape, n in own.alike.items()}
         for (shape, size), batches in own.prints.items():
             seen = whole.prints.get((shape, size), ())
-            for pair in ((a, b) for a in seen for b in batches if a[0] != b[0]):
-                one, other = (
-                    f.filter(pl.col(BATCH) == b, pl.col(PRED) == shape[0]) for b, f in pair
-                )
-                if is_retry(one, other, keys, whole.alike[shape]):
-                    owner = next(n for n in names if pair[0][0] in stacks[n].ledger.batches)
+            for one, other in product(seen, batches):
+                if one.batch != other.batch and is_retry(one, other, keys, whole.alike[shape]):
+                    owner = next(n for n in names if one.batch in stacks[n].ledger.batches)
                     raise ValueError(
                         f"{' and '.join(sorted([owner, name], key=names.index))} hold the same "
                         "rows, which would be counted twice: their keys and statistics are equal. "

@@ -1,8 +1,8 @@
 """Telling that two batches hold the same rows, from their keys and statistics alone."""
 
 import math
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -11,38 +11,54 @@ from polars_nmae.engine.segments import ALL_ROWS, PRED, SCORED_ROWS
 from polars_nmae.engine.stored import BATCH
 
 Shape: TypeAlias = tuple[str, int]
-"""A prediction, and a hash of its keys and row counts in one batch."""
+"""A prediction, and a hash of some cells' keys and row counts."""
 
 _LEAST_ROWS = 100
 _LEAST_BITS = 16
 _ERROR, _ABSOLUTE = "sum_error", "sum_abs_error"
 
 
-def fingerprints(cells: pl.DataFrame, keys: Sequence[str]) -> list[tuple[int, Shape, float]]:
-    """For each batch and prediction: its shape, and a number that a retry shares with it.
+class Print(NamedTuple):
+    """Some cells of one batch and prediction: all of them, or those of one date."""
+
+    cells: pl.DataFrame
+    """A frame that holds them, among others."""
+    batch: int
+    pred: str
+    date: int | None
+
+    def own(self, keys: Sequence[str]) -> pl.DataFrame:
+        found = self.cells.filter(pl.col(BATCH) == self.batch, pl.col(PRED) == self.pred)
+        if self.date is not None:
+            found = found.filter(_date_hash(found, keys) == self.date)
+        return found.sort(_cell_hash(keys))
+
+
+def fingerprints(cells: pl.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Shape, float, Print]]:
+    """Each with its shape, and a number that a retry shares with it.
 
     That number is rounded, since the last digits of a sum depend on the order of its rows.
     """
-    size = pl.col(_ERROR).abs() if _ERROR in cells.columns else pl.lit(0.0)
-    each = (
-        cells.lazy()
-        .group_by(BATCH, PRED, maintain_order=True)
-        .agg(
-            pl.sum(SCORED_ROWS),
-            shape=(_cell_hash(keys) // 2**32).sum(),
-            size=size.sum().cast(pl.Float32),
-        )
-    )
-    large = each.filter(pl.col(SCORED_ROWS) >= _LEAST_ROWS).drop(SCORED_ROWS).fill_nan(-1)
-    return [(batch, (pred, shape), size) for batch, pred, shape, size in large.collect().rows()]
+    error = pl.col(_ERROR).abs() if _ERROR in cells.columns else pl.lit(0.0)
+    dates = cells.lazy().group_by(BATCH, PRED, _date_hash(cells, keys).alias("batch:date"))
+    sums = dates.agg(pl.sum(SCORED_ROWS), shape=(_cell_hash(keys) // 2**32).sum(), size=error.sum())
+    of_dates = sums.collect()
+    wholes = of_dates.group_by(BATCH, PRED).agg(pl.sum(SCORED_ROWS, "shape", "size"))
+    both = pl.concat([wholes, of_dates], how="diagonal").filter(pl.col(SCORED_ROWS) >= _LEAST_ROWS)
+    both = both.unique([BATCH, PRED, "shape"], keep="first").sort(BATCH, PRED, "shape")
+    rounded = pl.col("size").cast(pl.Float32).fill_nan(-1)
+    for batch, pred, date, shape, size in both.select(
+        BATCH, PRED, "batch:date", "shape", rounded
+    ).rows():
+        yield (pred, shape), size, Print(cells, batch, pred, date)
 
 
-def is_retry(one: pl.DataFrame, other: pl.DataFrame, keys: Sequence[str], alike: int) -> bool:
+def is_retry(first: Print, second: Print, keys: Sequence[str], alike: int) -> bool:
     """Whether the cells of two batches agree, and in more digits than chance would give.
 
     `alike` is the number of batches of this shape, any two of which might agree by chance.
     """
-    one, other = (cells.sort(_cell_hash(keys)) for cells in (one, other))
+    one, other = first.own(keys), second.own(keys)
     names = (n for n, dtype in one.schema.items() if dtype.is_float() and n not in keys)
     shared = [n for n in names if n in other.columns and one[n].count() and other[n].count()]
     if one.height != other.height or not all(
@@ -56,6 +72,11 @@ def is_retry(one: pl.DataFrame, other: pl.DataFrame, keys: Sequence[str], alike:
         has_both_signs = pl.col(_ABSOLUTE) > pl.col(_ERROR).abs() * (1 + 1e-9)
     bits = (one.select(_bits(name, has_both_signs, shared)).item() for name in sums.values())
     return bool(sum(bits) >= _LEAST_BITS + 2 * math.log2(max(alike - 1, 1)))
+
+
+def _date_hash(cells: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
+    dates = (key for key in sorted(keys) if cells[key].dtype in (pl.Date, pl.Datetime))
+    return pl.struct(BATCH, *map(literal_column, dates)).hash()
 
 
 def _cell_hash(keys: Sequence[str]) -> pl.Expr:

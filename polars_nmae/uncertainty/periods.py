@@ -27,23 +27,23 @@ class Timeline(NamedTuple):
         ratio = numerator / np.abs(denominator)
         return np.sqrt(np.maximum(ratio, 0)) if self.is_root else ratio
 
+    def rows_with_volume(self, is_in: Mask | bool = True) -> Floats:
+        """For each segment. The WAPE of a month with one sale rests on that day alone."""
+        return self.times.sum(self.rows * ((self.denominator != 0) & is_in))
+
 
 class Period(NamedTuple):
     """Arrays of model × segment."""
 
     score: Floats
-    rows: Floats
     scale: Floats
     """Turns its standard error into that of the change."""
 
     @classmethod
-    def pair(cls, scores: list[Floats], rows: list[Floats], *, is_positive: bool) -> list["Period"]:
+    def pair(cls, scores: list[Floats], *, is_positive: bool) -> list["Period"]:
         """The variance of an error grows with its size, so positive scores meet on the log scale."""
         is_ratio, between = is_positive & ~(np.fmin(*scores) <= 0), log_mean(*scores)
-        return [
-            cls(score, count, np.where(is_ratio, between / score, 1))
-            for score, count in zip(scores, rows, strict=True)
-        ]
+        return [cls(score, np.where(is_ratio, between / score, 1)) for score in scores]
 
 
 def welch(periods: list[Period], spreads: list[Spread]) -> Spread:
@@ -89,11 +89,12 @@ def over_time(
     """
     found = welch(periods, spreads)
     lengths = [line.times.sum(line.rows > 0) for line in timelines]
+    rows = [line.rows_with_volume() for line in timelines]
     for short, long in ((1, 0), (0, 1)):
         brief, lasting, share = periods[short], periods[long], lengths[short] / lengths[long]
         if not (borrows := (share > 0) & (share <= 0.5)).any():
             continue
-        sparsity = np.fmax(share * lasting.rows / brief.rows, 1)
+        sparsity = np.fmax(share * rows[long] / rows[short], 1)
         own = spreads[long].variance * np.fmax(lasting.scale, 1) ** 2
         variance, degrees = own * (1 + sparsity / share), spreads[long].degrees
         if (has_windows := borrows & (lengths[long] >= _ENOUGH_WINDOWS * lengths[short])).any():
@@ -103,6 +104,7 @@ def over_time(
             variance = np.where(has_windows, of_one * (sparsity + share), variance)
             of_windows = np.where(widths == 1, lengths[long] - 1, 1.5 * (1 / share - 1))
             degrees = np.where(has_windows, of_windows, degrees)
+        borrows &= (variance != 0) | np.isnan(found.degrees)  # times that all agree lend nothing
         found = found._replace(variance=variance, degrees=degrees).where(borrows, found)
     return found
 

@@ -21,6 +21,17 @@ class Verdicts(NamedTuple):
     fails: Mask
 
 
+class Search(NamedTuple):
+    """What a verdict allows for, if the later period was picked for its rise."""
+
+    tries: Floats
+    """Multiplies the p-value."""
+    rows: Floats
+    """Those by which a rise is gross."""
+    is_brief: Mask
+    """Whether it has at most half the times of the earlier one, which then sets the variance."""
+
+
 @np.errstate(all="ignore")
 def is_gross(ours: Floats | float, theirs: Floats | float, rows: Floats | float) -> Mask:
     """Whether a loss is too many times another for chance: double on 100 rows, ninefold on 10.
@@ -39,15 +50,15 @@ def verdicts(
     has_actuals: Mask,
     margin: float,
     confidence: float,
-    tries: Floats | None = None,
+    search: Search | None = None,
 ) -> Verdicts:
     """`error` is that of new − old, and NaN where there is no test. A missing score is NaN.
 
     The error of a loss grows with its size, so positive scores are compared on the log scale.
     With a margin of zero, the test is then still that of the difference.
 
-    After a search, `tries` multiplies each p-value. A search always finds some rise, so too few
-    units do not fail it, and a gross one must be significant on its own if it has a test.
+    A search always finds some rise. So too few units do not fail it, and a brief gross one must
+    be significant on its own.
     """
 
     def relative(extra: Floats) -> Floats:
@@ -66,13 +77,14 @@ def verdicts(
     error = np.where(is_ratio, log_error, error)
     p_value = t_test(excess, error, degrees).p_above
     is_over = ratio > 1 + 1e-12
-    p_value = np.where(has_test, p_value if tries is None else p_value * tries, np.nan)
+    p_value = np.where(has_test, p_value if search is None else p_value * search.tries, np.nan)
     is_untested, is_far = ~has_test, is_gross(1 + rise, 1 + margin, rows)
-    if tries is not None:
+    if search is not None:
         is_untested &= ~np.isnan(degrees)
         # A short history has so few degrees that its test would excuse a tenfold error.
-        alone = t_test(excess, error, np.maximum(degrees, 10)).p_above * tries
-        is_far &= np.where(has_test, alone < FALSE_ALARMS, old != 0)
+        alone = t_test(excess, error, np.maximum(degrees, 10)).p_above * search.tries
+        is_far = is_gross(1 + rise, 1 + margin, search.rows)
+        is_far &= np.where(has_test, (alone < FALSE_ALARMS) | ~search.is_brief, old != 0)
     fails = is_over & ((holm(p_value) < FALSE_ALARMS) | is_untested | is_far)
     fails |= has_actuals & ~np.isfinite(new)
     return Verdicts(np.where(has_test, at_worst, np.nan), is_over, fails)

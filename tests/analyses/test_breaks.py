@@ -130,7 +130,7 @@ def test_predictions_that_stop_fail_with_their_date(days, value):
     rows = without("p", last(days), value=value)
     assert alert(rows).filter(g="b")["since", "verdict"].row(0) == (day(days), "fail")
     [(segment, (_, reason))] = failed(rows).items()
-    assert segment == "b" and f"no score since {day(days)}" in reason
+    assert segment == "b" and f"no finite score since {day(days)}" in reason
 
 
 def test_rows_that_vanish_fail_but_a_habitual_absence_does_not():
@@ -183,6 +183,77 @@ def test_an_incident_that_is_over_neither_alarms_nor_hides_the_next(incident, st
     assert alert(rows).filter(g="b")["n_missing_before"].item() == 30 * (start - end)
 
 
+@pytest.mark.parametrize(
+    ("ago", "earlier", "factor"), [([30, 70], 100, 10), ([30, 70, 110], 10, 3)]
+)
+def test_several_past_incidents_hide_no_break(ago, earlier, factor):
+    rows = scaled(earlier, pl.any_horizontal(last(days, days - 1) for days in ago))
+    assert failed(rows) == {}
+    for days in (3, 10, 25):
+        assert failed(scaled(factor, last(days), rows))["b"][0] == day(days)
+    assert failed(scaled(earlier, last(1), rows))["b"][0] == day(1)
+
+
+@pytest.mark.parametrize("factor", [2, 10])
+def test_a_rise_that_was_fixed_clears_in_the_total_too(factor):
+    rows = scaled(factor, last(25, 5))
+    assert pn.gate(alert(rows)).passed
+    assert failed(scaled(10, last(1), rows))["b"][0] == day(1)
+
+
+def test_averaged_scores_forget_an_incident_too():
+    rows = scaled(3, last(8), scaled(1000, last(90, 89)))
+    table = pn.change(rows, "y", "p", average_over="h", **ALERT)
+    assert table.filter(g="b")["since", "verdict"].row(0) == (day(8), "fail")
+
+
+def test_a_better_level_becomes_the_baseline():
+    rows = scaled(3, last(DAYS, 60))
+    assert failed(rows) == {}
+    assert failed(scaled(2.5, last(10), rows))["b"][0] == day(10)
+    assert failed(scaled(0.4, last(16, 2))) == {}  # a short lull does not
+
+
+def test_one_stray_row_ends_no_break():
+    stray = ROWS.filter(g="b").head(1).with_columns(date=day(-365), p="y")
+    assert failed(pl.concat([scaled(10, last(5)), stray]))["b"][0] == day(5)
+    assert "b" in failed(pl.concat([without("p", last(5)), stray]))
+
+
+def test_by_the_hour_today_is_the_last_24():
+    hour = pl.int_range(pl.len()) % 90 // 4
+    rows = ROWS.with_columns(
+        hour=hour, date=pl.col("date").cast(pl.Datetime) + pl.duration(hours=hour)
+    )
+    by_day = pl.col("hour").is_between(6, 18) & (pl.col("g") == "b")
+    assert failed(rows) == {} == failed(scaled(8, by_day, rows))
+    assert "b" in failed(scaled(100, by_day & last(2), rows))
+    assert "b" in failed(without("p", by_day & last(30), rows))
+    assert failed(rows.remove(last(1))) == {}
+
+
+def test_gaps_that_keep_coming_back_fail_on_a_good_day_too():
+    assert "b" in failed(
+        without("p", last(56) & (pl.col("date").dt.weekday() != day(1).isoweekday()))
+    )
+
+
+@pytest.mark.parametrize("days", [2, 14, 60])
+def test_a_wape_whose_actuals_fall_to_zero_fails_with_the_date(days):
+    table = alert(without("y", last(days), value=0.0), metric="wape")
+    assert table.filter(g="b")["since", "verdict"].row(0) == (day(days), "fail")
+
+
+def test_a_wape_of_intermittent_demand():
+    rng = np.random.default_rng(0)
+    g, t = np.indices((100, 150)).reshape(2, -1)
+    rows = pl.DataFrame({"g": g, "t": t, "y": rng.poisson(0.2, len(t)), "p": 0.2})
+    rows = rows.with_columns(p=pl.when(pl.col("g") == 0, pl.col("t") >= 120).then(6).otherwise("p"))
+    table = pn.change(rows, "y", "p", metric="wape", by="g", time="t", margin=0.25)
+    [(segment, since)] = table.filter(verdict="fail", grouping="g")["g", "since"].rows()
+    assert segment == 0 and abs(since - 120) <= 2
+
+
 def test_a_weekly_peak_is_no_alarm():
     rows = scaled(5, pl.col("date").dt.weekday() == day(1).isoweekday(), pl.concat([ROWS] * 5))
     assert pn.gate(alert(rows)).passed
@@ -195,7 +266,7 @@ def test_a_young_store_is_unclear_unless_the_rise_is_gross():
     assert not pn.gate(alert(young.filter(date=day(1)))).passed  # nothing could be judged
 
 
-@pytest.mark.parametrize("history", [14, 20, 30])
+@pytest.mark.parametrize("history", [4, 10, 14, 30])
 @pytest.mark.parametrize("days", [1, 2, 5, 20, 80])
 def test_a_tenfold_error_after_a_short_history_keeps_failing(history, days):
     rows = scaled(10, last(days)).filter(pl.col("date") >= day(history + days))

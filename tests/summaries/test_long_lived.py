@@ -116,6 +116,13 @@ def test_a_retry_under_a_new_name_is_refused(tmp_path, by, rows, again):
         pn.read_summary(tmp_path)
 
 
+def test_a_backfill_beside_its_days_is_refused():
+    rows = ROWS.with_columns(pl.col("date").dt.truncate("1w"))
+    week = pn.summarize(rows.filter(date=dt.date(2024, 1, 8)), "y", "p", by=KEYS)
+    with pytest.raises(ValueError, match="hold the same rows"):
+        pn.merge([week, pn.summarize(rows, "y", "p", by=KEYS)])
+
+
 @pytest.mark.parametrize(
     "draw",
     [

@@ -80,7 +80,7 @@ def change_table(bound: Bound, before: pl.Expr, after: pl.Expr) -> Frame:
 def break_table(bound: Bound) -> Frame:
     """The change of each segment since the start of its most likely lasting rise."""
     if (time := bound.units.time) is None:
-        raise ValueError("to find when a rise began, name the time=; or pass before= and after=")
+        raise ValueError("pass time= to find when a rise began, or before= and after=")
     if users_name(time) in bound.segments.keys:
         raise ValueError(
             f"{users_name(time)!r} is the time that is searched, so leave it out of by"

@@ -30,7 +30,7 @@ GATE_FAILED, BAD_INPUT = 1, 2
 _FLAGS = {
     r"cluster=\[\]": "--independent-rows",
     "common_rows=True": "--common-rows",
-    r"\b(time|cluster|cutoff)=(?=['\s;])": r"--\1 ",
+    r"\b(time|cluster|cutoff)=(?=['\s])": r"--\1 ",
     r"\b(before|after)=": r"--\1",
     r" in keep=$": " with --keep, or repeat a key of --on there if none does",
     r"\bto on=": "to --on",

@@ -1,9 +1,10 @@
 """The search for each segment's break, and its test, from one scan of the latest times."""
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,9 @@ class Breaks(NamedTuple):
     missing_since: Indices
 
 
+_Found: TypeAlias = tuple[pl.DataFrame, Change, Breaks]
+
+
 def latest_times(bound: Bound) -> tuple[Bound, pl.Series]:
     """The data from the first time that is searched, and the times that have an actual from there."""
     name = users_name(str(bound.units.time))
@@ -53,18 +57,22 @@ def latest_times(bound: Bound) -> tuple[Bound, pl.Series]:
     return bound.on(source.frame.filter(is_recent)), times.to_frame().filter(is_recent).to_series()
 
 
-def search(bound: Bound, times: pl.Series) -> Iterator[tuple[pl.DataFrame, Change, Breaks]]:
+def search(bound: Bound, times: pl.Series) -> list[_Found]:
     """For each run of segments: their keys, their change since the break, and the break."""
     days = np.arange(len(times))
     if times.dtype == pl.Datetime:
         days = times.search_sorted(times - timedelta(1), "right").to_numpy().astype(np.intp)
-    for trace, run in runs_of(replace(bound, units=replace(bound.units, is_time_spare=False))):
-        positions = times.search_sorted(run.rows[times.name]).to_numpy().astype(np.intp)
-        yield run.keys, *_search(trace, run, positions, days)
+    trace, runs = runs_of(replace(bound, units=replace(bound.units, is_time_spare=False)))
+    # Each thread has its own handling of floating-point errors.
+    with ThreadPoolExecutor(
+        pl.thread_pool_size(), initializer=partial(np.seterr, "ignore")
+    ) as pool:
+        return list(pool.map(partial(_search, trace, times, days), runs))
 
 
-def _search(trace: Trace, run: Run, of_cells: Indices, days: Indices) -> tuple[Change, Breaks]:
-    """`of_cells` has the position of each cell's time, and `days` is that of a `Calendar`."""
+def _search(trace: Trace, every: pl.Series, days: Indices, run: Run) -> _Found:
+    """`every` has the times that are searched, and `days` is that of their `Calendar`."""
+    of_cells = every.search_sorted(run.rows[every.name]).to_numpy().astype(np.intp)
     assert run.layout is not None and run.layout.times is not None
     segments, times, metric = run.layout.cells, run.layout.times, trace.metric
     is_loss = metric.bounds[0] == 0 and metric.direction == "lower"
@@ -74,7 +82,7 @@ def _search(trace: Trace, run: Run, of_cells: Indices, days: Indices) -> tuple[C
     calendar = stops.Calendar(positions, days)
 
     def kept(keep: Mask) -> Linear:
-        return linear_of(trace, run.cells(names, slice(None), keep))
+        return linear_of(trace, run.cells(names, slice(None), None if keep.all() else keep))
 
     rows, no_actual = run.parts[ALL_ROWS], run.parts[NO_ACTUAL]
     is_spoilt = times.totals(run.spoilt(trace).astype(np.float64)) > 0
@@ -105,13 +113,17 @@ def _search(trace: Trace, run: Run, of_cells: Indices, days: Indices) -> tuple[C
 
     is_late, has_rows = positions >= times.repeat(since), (line.rows > 0) & ~is_left_out
     is_waiting = (waiting >= 0) & (stop < 0) & (gaps.start < 0)
-    return change, Breaks(
-        since=since,
-        before=times.sum(has_rows & ~is_late),
-        after=times.sum(has_rows & is_late),
-        rows=np.minimum(
-            *(line.rows_with_volume(has_rows & is_in) for is_in in (~is_late, is_late))
+    return (
+        run.keys,
+        change,
+        Breaks(
+            since=since,
+            before=times.sum(has_rows & ~is_late),
+            after=times.sum(has_rows & is_late),
+            rows=np.minimum(
+                *(line.rows_with_volume(has_rows & is_in) for is_in in (~is_late, is_late))
+            ),
+            missing=np.select([stop >= 0, is_waiting], [1, np.nan], gaps.share),
+            missing_since=np.select([stop >= 0, is_waiting], [stop, waiting], gaps.start),
         ),
-        missing=np.select([stop >= 0, is_waiting], [1, np.nan], gaps.share),
-        missing_since=np.select([stop >= 0, is_waiting], [stop, waiting], gaps.start),
     )

@@ -232,6 +232,8 @@ def _collected(
             found[name] = [
                 frame[name].gather(pl.Series(r, dtype=pl.Int64).replace(-1, None)) for r in rows
             ]
+        elif frame.height == len(wanted) * is_first.sum():  # every model has every part
+            found[name] = [frame[name].gather_every(len(wanted), at) for at in range(len(wanted))]
         else:
             found[name] = [pl.Series(values) for values in by_model(frame, name, len(wanted), part)]
     return frame[np.flatnonzero(is_first)], found

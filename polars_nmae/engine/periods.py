@@ -53,7 +53,7 @@ class Change(NamedTuple):
         return dict(zip([*ROW_COUNTS, SUMMED_ROWS], self[:4], strict=True))
 
 
-def runs_of(bound: Bound) -> Iterator[tuple[Trace, Run]]:
+def runs_of(bound: Bound) -> tuple[Trace, Iterator[Run]]:
     """Scan for what the test of a change needs."""
     with_signed, bound, wanted = checks_persistence(bound), bound.summed(), []
     trace = bound.source.trace(bound.metric)
@@ -63,14 +63,15 @@ def runs_of(bound: Bound) -> Iterator[tuple[Trace, Run]]:
         if bound.units.are_rows and own.is_smooth:
             further += products([*own.drivers, own.weight], 2)
         wanted.append(statistics_of(bound.source, pred, [own], further))
-    return ((trace, run) for run in scan(bound, wanted, {s.name for s in trace.drivers}))
+    return trace, scan(bound, wanted, {s.name for s in trace.drivers})
 
 
 def between_periods(bound: Bound) -> Iterator[tuple[pl.DataFrame, Change]]:
     """For each run of segments, their keys and their change. The source has a `PERIOD`."""
     split = replace(bound, segments=bound.segments.split([PERIOD])).with_units()
     grouped = replace(split, segments=bound.segments, average_over=[PERIOD, *bound.average_over])
-    for trace, run in runs_of(grouped):
+    trace, runs = runs_of(grouped)
+    for run in runs:
         cells, period = run.cells(run.statistics, slice(None)), run.rows[PERIOD].to_numpy()
         if 3 in period:
             raise ValueError(

@@ -115,33 +115,35 @@ def _leaves_a_score(numerator: Floats, denominator: Floats) -> Mask:
     return np.asarray(found | (is_new[:, None] & (from_each_on(numerator) > 0)))
 
 
-def _means(values: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """For a split at each time: the means before and from it, and √(n₁ n₂ / n)."""
-    late, total = from_each_on(weight), from_each_on(weight * values)
-    early = late[:, :1] - late
-    return (total[:, :1] - total) / early, total / late, np.sqrt(early * late / late[:, :1])
+def _means(
+    values: Floats, weight: Floats, at: tuple[slice, slice]
+) -> tuple[Floats, Floats, Floats]:
+    """For a split at each of these times: the means before and from it, and √(n₁ n₂ / n)."""
+    sizes, sums = from_each_on(weight), from_each_on(weight * values)
+    late, early = sizes[at], sizes[:, :1] - sizes[at]
+    return (sums[:, :1] - sums[at]) / early, sums[at] / late, np.sqrt(early * late / sizes[:, :1])
 
 
 def _worst_split(
     values: Floats, weight: Floats, may_split: Mask, direction: str, is_loss: bool
 ) -> Indices:
     """In the last half of the span. It needs enough history for a test, or a tripled score."""
-    (before, after, size), count = _means(values, weight), values.shape[1]
-    rise, history = (after - before) * size, (weight > 0).cumsum(axis=1) - 1
+    count = values.shape[1]
+    recent = np.s_[:, -min(max(count, SPAN) // 2, count) :]
+    before, after, size = _means(values, weight, recent)
+    rise, history = (after - before) * size, (weight > 0).cumsum(axis=1)[recent] - 1
     worse = {"lower": rise, "higher": -rise}.get(direction, np.abs(rise))
     least = np.where(history[:, -1:] < LEAST_HISTORY, (history[:, -1:] + 1) // 2, LEAST_HISTORY)
     is_tripled = is_loss & (history >= 3) & (after > np.cbrt(3) * before)
-    is_recent = np.arange(count) >= count - max(count, SPAN) // 2
-    is_allowed = is_recent & (weight > 0) & may_split & ((history >= least) | is_tripled)
+    is_allowed = ((weight > 0) & may_split)[recent] & ((history >= least) | is_tripled)
     latest = np.where(may_split.any(axis=1), count - 1 - may_split[:, ::-1].argmax(axis=1), 0)
-    return np.where(
-        is_allowed.any(axis=1), np.where(is_allowed, worse, -np.inf).argmax(axis=1), latest
-    )
+    worst = count - size.shape[1] + np.where(is_allowed, worse, -np.inf).argmax(axis=1)
+    return np.where(is_allowed.any(axis=1), worst, latest)
 
 
 def _lasting_fall(roots: Floats, weight: Floats) -> Indices:
     """The start of a better level that has settled, as after a new model; otherwise 0."""
-    before, after, size = (values[:, 1 : 1 - _SETTLED] for values in _means(roots, weight))
+    before, after, size = _means(roots, weight, np.s_[:, 1 : 1 - _SETTLED])
     if not size.size:
         return np.zeros(len(roots), np.intp)
     best = np.arange(len(roots)), ((before - after) * size).argmax(axis=1)
@@ -155,20 +157,19 @@ def _end_of_rise(roots: Floats, weight: Floats, split: Indices, today: Indices) 
 
     It is `split` where there is no such time up to the start of today.
     """
-    time, start = np.arange(roots.shape[1]), (np.arange(len(roots)), split)
-    late, total, earlier = (
-        from_each_on(weight),
-        from_each_on(weight * roots),
-        weight * (time < split[:, None]),
-    )
+    earlier = weight * (np.arange(roots.shape[1]) < split[:, None])
     old = ((earlier * roots).sum(axis=1) / earlier.sum(axis=1))[:, None]
     variance = ((earlier * (roots - old) ** 2).sum(axis=1) / (earlier.sum(axis=1) - 1))[:, None]
-    new = (total[start][:, None] - total) / (late[start][:, None] - late)
+    time = np.arange(first := split.min(), roots.shape[1])
+    late, total = from_each_on(weight[:, first:]), from_each_on((weight * roots)[:, first:])
+    start = np.arange(len(roots)), split - first
+    length = late[start][:, None] - late
+    new = (total[start][:, None] - total) / length
     # The spread of a cube root grows with its level.
     evidence = ((old + new) / 2 * late - total) * (new - old) / (variance * new / old)
     # The ups and downs of ordinary times must stay in the baseline.
-    was_clear = (new - old) * np.sqrt((late[start][:, None] - late) / variance) > _CLEAR
+    was_clear = (new - old) * np.sqrt(length / variance) > _CLEAR
     is_inside = (time > split[:, None]) & (time <= today[:, None]) & was_clear
     evidence = np.where(is_inside & ~np.isnan(evidence), evidence, 0)
     is_over = (evidence.max(axis=1) > np.log(1000)) & (split >= LEAST_HISTORY)
-    return np.where(is_over, evidence.argmax(axis=1), split)
+    return np.where(is_over, time[evidence.argmax(axis=1)], split)

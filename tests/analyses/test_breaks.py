@@ -326,7 +326,7 @@ def test_on_any_rows_each_is_counted_once_and_none_passes_unscored(metric, frame
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"time": None, "cluster": "h"}, "name the time="),
+        ({"time": None, "cluster": "h"}, "pass time= to find"),
         ({"by": ["g", "date"]}, "'date' is the time that is searched"),
         ({"metric": "medae"}, "medae rests on an exact quantile.*accuracy="),
         ({"metric": "max_error"}, "cannot be searched"),

@@ -25,7 +25,7 @@ REPORT = (
     f"by={REPORT_KEYS}, subtotals={REPORT_LEVELS})"
 )
 P99 = (
-    "pn.evaluate(sys.argv[1], 'y', 'm0', pn.ErrorQuantile(quantile=0.99, accuracy=0.01), "
+    "pn.evaluate(sys.argv[1], 'y', '{}', pn.ErrorQuantile(quantile=0.99, accuracy=0.01), "
     f"by={REPORT_KEYS[:2]})"
 )
 
@@ -48,7 +48,11 @@ def write(part: pl.DataFrame, copies: int, path: Path) -> None:
 def main() -> None:
     part, folder = forecasts(10_000_000), scratch("scaling")
     jobs = {
-        "parquet": {"report job": REPORT, "p99 with an accuracy": P99},
+        "parquet": {
+            "report job": REPORT,
+            "p99": P99.format("m0"),
+            "p99 of 4 models": P99.format("^m.$"),
+        },
         "delta": {"report job": REPORT},
         "csv": {"command": command(), "command with --time": command("--time=week", "--ci=0.95")},
     }

@@ -19,8 +19,16 @@ from polars_nmae.core.statistics import (
     taken_among,
 )
 from polars_nmae.core.trace import Inputs, Trace, inputs_suffix, trace_of
-from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, PRED, SUMMED_ROWS, Segments, aggregate
-from polars_nmae.engine.sketches import sketched
+from polars_nmae.engine.segments import (
+    ALL_ROWS,
+    NO_ACTUAL,
+    PRED,
+    SUMMED_ROWS,
+    Segments,
+    aggregate,
+    beside,
+)
+from polars_nmae.engine.sketches import cells_with_sketches
 from polars_nmae.inputs.frames import collect
 
 ABSENT = "input:absent"
@@ -119,17 +127,19 @@ class RowSource:
 
         With `units`, a statistic that cannot be merged is given as the sum of its rows' terms.
         """
-        wide = _Wide(with_merges=segments.levels is not None)
+        has_sketch = any(isinstance(s, Sketch) for s in wanted[0].values())
+        wide = _Wide(with_merges=has_sketch or segments.levels is not None)
         columns = [wide.add(statistics) for statistics in wanted]
         # Uncached, a source fed from Python would split its rows between the two readers.
-        rows = self.frame.cache() if wide.unmergeable or wide.sketches else self.frame
+        rows = self.frame.cache() if wide.unmergeable else self.frame
         keys, order = [*segments.finest, *units], [*segments.columns, *units]
-        cells = aggregate(rows, keys, wide.aggregations or {"len": pl.len()})
-        for name, sketch in wide.sketches.items():
-            cells = _beside(cells, sketched(rows, keys, sketch, name), keys)
+        if wide.sketches:
+            cells = cells_with_sketches(rows, keys, wide.sketches, wide.aggregations, wide.merges)
+        else:
+            cells = aggregate(rows, keys, wide.aggregations or {"len": pl.len()})
         table = segments.merged(cells, units, wide.merges)
         for apart in self._unmergeable(rows, wide.unmergeable, segments, units):
-            table = _beside(table, apart, order)
+            table = beside(table, apart, order)
         return segments.sorted(table, units), columns
 
     def sharing(self, groups: Sequence[Mapping[str, str]], skips_of: Metric | None = None) -> Self:
@@ -194,12 +204,6 @@ class RowSource:
             table = segments.each(lambda keys: aggregate(rows, keys, ordered), rows)
             # The streaming engine would hold a copy of the rows for each level, all at once.
             yield table if self.height is None else collect(table, height=0).lazy()
-
-
-def _beside(table: pl.LazyFrame, more: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
-    return (
-        table.join(more, keys, "left", nulls_equal=True) if keys else table.join(more, how="cross")
-    )
 
 
 def row_counts(complete: Scope) -> list[Statistic]:

@@ -44,6 +44,12 @@ def aggregate(frame: pl.LazyFrame, by: Sequence[str], exprs: Mapping[str, pl.Exp
     return frame.group_by(by).agg(named) if by else frame.select(named)
 
 
+def beside(table: pl.LazyFrame, more: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return (
+        table.join(more, keys, "left", nulls_equal=True) if keys else table.join(more, how="cross")
+    )
+
+
 @dataclass(frozen=True)
 class Segments:
     finest: tuple[str, ...]

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
 from tests.reference import order_statistic
-from tests.support import counting_scan, examples, sample
+from tests.support import counting_scan, examples, physical_plan, sample
 
 SIZES = st.floats(-300, 300).map(lambda power: 10.0**power) | st.sampled_from(
     [0.0, 1.0, 2.0, math.inf, sys.float_info.max, 5e-324]
@@ -68,11 +68,14 @@ def test_a_summary_stays_small_and_gives_any_quantile(tmp_path):
         pn.read_summary(tmp_path / "s").evaluate(metrics=pn.MedAE(accuracy=0.02))
 
 
-def test_a_lazy_table_reads_once_and_can_be_serialised():
+def test_a_lazy_table_reads_a_stream_once_and_can_be_serialised():
     source, scans = counting_scan(rows := sample())
     arguments = "y", ["p", "q"], [P99, "mae", pn.MdAPE(accuracy=0.01)]
     table = pn.evaluate(source, *arguments, by="g", subtotals="rollup").collect()
     assert len(scans) == 1
+    single = pn.evaluate(rows.lazy(), "y", "p", [P99, "mae"], by="g")
+    assert "multiplexer" not in physical_plan(single)  # which would hold the rows
+    assert "multiplexer" not in physical_plan(pn.evaluate(rows.lazy(), *arguments, by="g"))
     plan = pn.evaluate(rows.lazy(), *arguments, by="g", subtotals="rollup").serialize()
     assert_frame_equal(pl.LazyFrame.deserialize(io.BytesIO(plan)).collect(), table)
 

@@ -1,6 +1,6 @@
 """The test of a score's change between two periods, whose cells share one layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,9 +53,11 @@ class Change(NamedTuple):
         return dict(zip([*ROW_COUNTS, SUMMED_ROWS], self[:4], strict=True))
 
 
-def runs_of(bound: Bound) -> tuple[Trace, Iterator[Run]]:
-    """Scan for what the test of a change needs."""
-    with_signed, bound, wanted = checks_persistence(bound), bound.summed(), []
+def runs_of(bound: Bound, groups: Sequence[str] = ()) -> tuple[Trace, Iterator[Run]]:
+    """Scan for what the test of a change needs. `groups` cut each segment, as `average_over` does."""
+    with_signed = checks_persistence(replace(bound, segments=bound.segments.split(groups)))
+    wanted = []
+    bound = replace(bound, average_over=[*groups, *bound.average_over]).summed()
     trace = bound.source.trace(bound.metric)
     for pred in bound.preds or [""]:
         own = bound.source.trace(bound.metric, pred)
@@ -69,8 +71,7 @@ def runs_of(bound: Bound) -> tuple[Trace, Iterator[Run]]:
 def between_periods(bound: Bound) -> Iterator[tuple[pl.DataFrame, Change]]:
     """For each run of segments, their keys and their change. The source has a `PERIOD`."""
     split = replace(bound, segments=bound.segments.split([PERIOD])).with_units()
-    grouped = replace(split, segments=bound.segments, average_over=[PERIOD, *bound.average_over])
-    trace, runs = runs_of(grouped)
+    trace, runs = runs_of(replace(split, segments=bound.segments), [PERIOD])
     for run in runs:
         cells, period = run.cells(run.statistics, slice(None)), run.rows[PERIOD].to_numpy()
         if 3 in period:

@@ -208,3 +208,9 @@ def test_a_short_period_borrows_its_variance_and_counts_by_its_rows_if_those_are
     assert reach(wild) == close(reach(calm), 1e-6)
     share = times / 56
     assert (reach(few) / reach(calm)) ** 2 == close((4 + share) / (1 + share), 1e-6)
+
+
+def test_a_short_persistent_series_gets_no_test():
+    errors = np.sin(np.arange(60) / 9) + np.random.default_rng(0).normal(0, 0.05, 60)
+    rows = {"t": np.arange(60), "y": 0.0, "p": errors}
+    assert pn.change(rows, "y", "p", **IN_TIME)["p_value"].item() is None

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -95,11 +95,9 @@ class BinnedQuantile(Quantile):
         return (self.sketch,)
 
     def aggregate(self) -> pl.Expr:
-        exact = self.at(pl.lit(self.level - TIE_TOLERANCE)).first()
-        has_nan = (
-            self.scope.nulled(self.values).sqrt().is_nan().any()
-        )  # as a negative one has no bin
-        return nan_if(has_nan, self.sketch.value_of(self.sketch.bin_of(exact)))
+        binned = replace(self, given=self.sketch.value_of(self.sketch.bin_of(self.values)))
+        has_nan = self.scope.nulled(binned.values).is_nan().any()
+        return nan_if(has_nan, binned.at(pl.lit(self.level - TIE_TOLERANCE)).first())
 
     def derived(self) -> pl.Expr:
         return value_at(self.sketch.column, self.level)

@@ -155,7 +155,7 @@ def _lasting_fall(roots: Floats, weight: Floats) -> Indices:
 def _end_of_rise(roots: Floats, weight: Floats, split: Indices, today: Indices) -> Indices:
     """From where the times are a thousand times likelier at the old level than at the new.
 
-    It is `split` where there is no such time up to the start of today.
+    It is `split` where there is no such time before today, since one good day may be luck.
     """
     earlier = weight * (np.arange(roots.shape[1]) < split[:, None])
     old = ((earlier * roots).sum(axis=1) / earlier.sum(axis=1))[:, None]
@@ -169,7 +169,7 @@ def _end_of_rise(roots: Floats, weight: Floats, split: Indices, today: Indices) 
     evidence = ((old + new) / 2 * late - total) * (new - old) / (variance * new / old)
     # The ups and downs of ordinary times must stay in the baseline.
     was_clear = (new - old) * np.sqrt(length / variance) > _CLEAR
-    is_inside = (time > split[:, None]) & (time <= today[:, None]) & was_clear
+    is_inside = (time > split[:, None]) & (time < today[:, None]) & was_clear
     evidence = np.where(is_inside & ~np.isnan(evidence), evidence, 0)
     is_over = (evidence.max(axis=1) > np.log(1000)) & (split >= LEAST_HISTORY)
     return np.where(is_over, time[evidence.argmax(axis=1)], split)

@@ -114,9 +114,10 @@ def test_a_lazy_table_scans_once_and_only_when_collected(options):
     assert_frame_equal(filtered, table.collect().filter(g="a", pred="q"))
 
 
-def test_a_lazy_table_streams_and_can_be_sunk_joined_and_serialised(tmp_path):
-    table = pn.evaluate(FRAME.lazy(), "y", ["p", "q"], OF_SUMS, by=["g", "h"], weight="w")
-    assert "in-memory-map" not in physical_plan(table)
+@pytest.mark.parametrize("metrics", [OF_SUMS, MERGEABLE], ids=["sums", "with sketches"])
+def test_a_lazy_table_streams_and_can_be_sunk_joined_and_serialised(tmp_path, metrics):
+    table = pn.evaluate(FRAME.lazy(), "y", ["p", "q"], metrics, by=["g", "h"], weight="w")
+    assert metrics is MERGEABLE or "in-memory-map" not in physical_plan(table)
     table.sink_parquet(tmp_path / "scores.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "scores.parquet"), table.collect())
     assert table.join(pl.LazyFrame({"g": ["a"]}), on="g").collect().height == 8

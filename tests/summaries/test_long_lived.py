@@ -175,12 +175,8 @@ def test_a_key_may_look_like_a_pattern(tmp_path, name):
     stored = pn.read_summary(tmp_path)
     assert stored.keys == [name, "date"]
     table = pn.evaluate(stored.filter(**{name: "a"}), pred="p", metrics="mae", by=name)
-    assert (
-        table.rows()
-        == pn.evaluate(ROWS.filter(g="a"), "y", "p", "mae", by="g")
-        .with_columns(mae=table["mae"])
-        .rows()
-    )
+    expected = pn.evaluate(ROWS.filter(g="a"), "y", "p", "mae", by="g")
+    assert_frame_equal(table, expected.rename({"g": name}), check_dtypes=False)
     assert pn.gate(pn.change(stored, by=name, time="date", margin=0.25)).table[name].count() == 6
     assert pn.compare(stored, baseline="q", by=name, time="date")[name].to_list() == list("abc")
     assert stored.evaluate(window="7d").columns[0] == name

@@ -10,7 +10,8 @@ from benchmarks.simulations import persistent
 from polars_nmae.uncertainty import delta, variances
 from polars_nmae.uncertainty.intervals import hall, within_bounds
 from polars_nmae.uncertainty.layout import Layout, Partition
-from polars_nmae.uncertainty.significance import holm
+from polars_nmae.uncertainty.periods import Period, Timeline, over_time
+from polars_nmae.uncertainty.significance import holm, t_test
 from tests.support import close
 
 
@@ -97,3 +98,40 @@ def test_holm_is_the_step_down_procedure(p_values):
     steps = [(p, min(1, p * (len(tests) - at))) for at, p in enumerate(tests)]
     expected = [max((s for q, s in steps if q <= p), default=np.nan) for p in p_values]
     np.testing.assert_allclose(holm(np.array(p_values)), expected)
+
+
+def p_over_time(values, rows, is_positive):
+    """For two periods of independent times, each with one value and so many `rows` a time."""
+    scores, spreads, lines = [], [], []
+    for x, count in zip(values, rows, strict=True):
+        ones, numbers = np.ones((1, len(x))), (stats.sem(x) ** 2, len(x) - 1, len(x), 0)
+        scores.append(np.full((1, 1), x.mean()))
+        spreads.append(variances.Spread(*np.array(numbers)[:, None, None]))
+        lines.append(Timeline(x * ones, ones, count * ones, Partition(np.array([len(x)])), False))
+    periods = Period.pair(scores, is_positive=is_positive)
+    found = over_time(periods, spreads, lines, is_positive=is_positive)
+    return t_test(scores[1] - scores[0], np.sqrt(found.variance), found.degrees).p_value.item()
+
+
+OLD, NEW = np.random.default_rng(0).gamma(9, 1, 40), np.random.default_rng(1).gamma(4, 3, 21)
+
+
+@pytest.mark.parametrize("times", [(40, 21), (25, 13)])
+def test_two_long_periods_get_welchs_test_on_the_log_scale_if_they_are_positive(times):
+    both = OLD[: times[0]], NEW[: times[1]]
+    welch = stats.ttest_ind(*both, equal_var=False)
+    assert p_over_time(both, (1, 1), False) == pytest.approx(welch.pvalue)
+    logs = [(np.log(x.mean()), x.std(ddof=1) / x.mean(), len(x)) for x in both]
+    welch = stats.ttest_ind_from_stats(*logs[0], *logs[1], equal_var=False)
+    assert p_over_time(both, (1, 1), True) == pytest.approx(welch.pvalue)
+
+
+@pytest.mark.parametrize(("times", "rows", "draws"), [(13, 10, 13), (5, 4, 2), (5, 100, 5)])
+def test_a_short_period_counts_by_its_times_or_its_rows_whichever_are_fewer(times, rows, draws):
+    for score in (12.0, 7.0):
+        short = score + np.linspace(-5, 5, times)
+        # A rise is tested on the log scale, and a fall as it is.
+        gap = np.log(score / OLD.mean()) * OLD.mean() if score > OLD.mean() else score - OLD.mean()
+        t = gap / (OLD.std(ddof=1) * np.sqrt(1 / 40 + 1 / draws))
+        expected = 2 * stats.t.sf(abs(t), 39)
+        assert p_over_time((OLD, short), (10, rows), True) == pytest.approx(expected)

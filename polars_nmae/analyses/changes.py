@@ -105,7 +105,7 @@ def _between(bound: Bound, confidence: float) -> pl.DataFrame:
             raise ValueError(f"no row is in the period {name}=")
     level = _levels(bound, keys)
     rate, mix, has_effects = _effects(bound, change, Partition(np.bincount(level)))
-    columns = _columns(bound, change, confidence)
+    columns = _columns(bound, change, confidence, change.rows.min(axis=0))
     columns |= {"rate_effect": (rate, has_effects), "mix_effect": (mix, has_effects)}
     order = _order(level, np.where(has_effects, rate, np.nan))
     return to_table(bound, keys, bound.preds, columns, order)
@@ -121,7 +121,8 @@ def _since_break(bound: Bound, confidence: float) -> pl.DataFrame:
         bound,
         change._replace(degrees=degrees),
         confidence,
-        Search(tries, found.rows, 2 * found.after <= found.before),
+        found.rows,
+        Search(tries, 2 * found.after <= found.before),
     )
     nulls = tries, np.zeros(tries.shape, bool)
     columns |= {"rate_effect": nulls, "mix_effect": nulls}
@@ -142,8 +143,10 @@ def _columns(
     bound: Bound,
     change: Change,
     confidence: float,
+    rows: Floats,
     searched: Search | None = None,
 ) -> dict[str, Column]:
+    """`rows` are those by which a rise is gross."""
     difference = change.score[1] - change.score[0]
     has_scores = change.has_score[0] & change.has_score[1]
     has_test = ~np.isnan(change.degrees) & (change.error != 0)
@@ -166,7 +169,7 @@ def _columns(
     if bound.margin is None:
         return columns
     old, new = np.where(change.has_score, change.score, np.nan)
-    tested = old, new, np.where(has_test, error, np.nan), degrees, change.rows.min(axis=0)
+    tested = old, new, np.where(has_test, error, np.nan), degrees, rows
     has_actuals = change.all_rows[1] > change.no_actual[1]
     found = verdicts(*tested, has_actuals, bound.margin, confidence, searched)
     return columns | verdict_columns(found)

@@ -31,5 +31,5 @@ def evaluation_table(bound: Bound) -> Frame:
     if bound.window is not None:
         from polars_nmae.engine.windows import window_table
 
-        table, reads = partial(window_table, table_of=table), True
+        return bound.result(columns, partial(window_table, bound, *bound.window, table))
     return bound.result(columns, partial(table, bound), reads=reads)

@@ -97,8 +97,8 @@ def opened(
 
     tests = list(filter(None, [scoring.where, *conditions]))
     wanted = _wanted(scoring, sources, grouping, baseline, tests)
-    wanted = replace(wanted, dates=has_units and scoring.time is None and not grouping.cluster)
-    wanted = replace(wanted, dated_keys=scoring.by if window else ())
+    is_unsettled = has_units and scoring.time is None and not grouping.cluster
+    wanted = replace(wanted, dates=is_unsettled, dated_keys=scoring.by if window else ())
     with reading(every, csv, store) as read, _progress(every):
         tables = read_tables(read, listed, wanted, scoring, sources, csv, tests)
         rows, preds = tables["rows"], scoring.pred

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -36,9 +37,9 @@ class Sketch(OfValues):
         """Of a bin, on the log scale. It is a little narrow, so that rounding keeps the bound."""
         return 2 * math.atanh(self.accuracy) * (1 - 1e-6)
 
-    def bin_of(self, values: pl.Expr) -> pl.Expr:
-        """A float, so that zero, infinity and NaN each have a bin of their own."""
-        return (values.log() * (1 / self._width)).ceil().cast(pl.Float32)
+    def row_bins(self) -> pl.Expr:
+        """Null for a row that is not scored. As floats, zero, infinity and NaN have their own."""
+        return (self.scope.nulled(self.values).log() * (1 / self._width)).ceil().cast(pl.Float32)
 
     def value_of(self, bins: pl.Expr) -> pl.Expr:
         """The harmonic mean of a bin's ends, which is equally near to both."""
@@ -53,6 +54,11 @@ class Sketch(OfValues):
             field.explode(empty_as_null=False, keep_nulls=False).implode() for field in fields
         )
         return stacked.map_batches(_one_entry_per_bin, SKETCH, is_elementwise=True)
+
+
+def without_sketches(statistics: Mapping[str, Statistic]) -> dict[str, Statistic]:
+    """Those that are one number for each group."""
+    return {name: s for name, s in statistics.items() if not isinstance(s, Sketch)}
 
 
 def _one_entry_per_bin(sketches: pl.Series) -> pl.Series:
@@ -95,7 +101,7 @@ class BinnedQuantile(Quantile):
         return (self.sketch,)
 
     def aggregate(self) -> pl.Expr:
-        binned = replace(self, given=self.sketch.value_of(self.sketch.bin_of(self.values)))
+        binned = replace(self, given=self.sketch.value_of(self.sketch.row_bins()))
         has_nan = self.scope.nulled(binned.values).is_nan().any()
         return nan_if(has_nan, binned.at(pl.lit(self.level - TIE_TOLERANCE)).first())
 

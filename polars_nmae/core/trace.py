@@ -10,7 +10,6 @@ from polars_nmae.core.metric import Metric, cached_if_built_in, describe
 from polars_nmae.core.rows import Rows, Usage
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.scoring import by_name, narrowed, score
-from polars_nmae.core.sketches import Sketch
 from polars_nmae.core.statistics import Statistic, Sum, scored_count, total_weight
 
 NET_SHARE = 0.5
@@ -69,11 +68,6 @@ class Trace:
         if self.usage.volume is None:
             return pl.lit(False)
         return self.denominator.column.abs() < NET_SHARE * pl.col(self.usage.volume)
-
-    @property
-    def numbers(self) -> list[str]:
-        """The names of the statistics that the score reads, which a sketch is not among."""
-        return [name for name, s in self.statistics.items() if not isinstance(s, Sketch)]
 
     @property
     def is_root(self) -> bool:

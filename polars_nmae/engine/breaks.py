@@ -49,12 +49,11 @@ def latest_times(bound: Bound) -> tuple[Bound, pl.Series]:
         )
     if times.is_empty():
         raise ValueError("no row has an actual, so there is no period to score")
-    first = times.tail(rises.SPAN).head(1)
+    count = rises.SPAN
     if times.dtype == pl.Datetime:
-        days = times.filter(times > times.tail(1) - timedelta(rises.SPAN))
-        first = days.head(1) if len(days) > rises.SPAN else first
-    is_recent = time >= pl.lit(first).first()
-    return bound.on(source.frame.filter(is_recent)), times.to_frame().filter(is_recent).to_series()
+        count = max(count, int((times > times.tail(1) - timedelta(rises.SPAN)).sum()))
+    times = times.tail(count)
+    return bound.on(source.frame.filter(time >= pl.lit(times.head(1)).first())), times
 
 
 def search(bound: Bound, times: pl.Series) -> list[_Found]:

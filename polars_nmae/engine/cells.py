@@ -67,7 +67,6 @@ class Run:
     """The columns that tell the segments apart, with a row for each."""
     rows: pl.DataFrame
     """The keys and the units of each part."""
-    pattern: Indices | None
     statistics: Mapping[str, Statistic]
     parts: Mapping[str, Floats]
     """Each statistic for each part, with a row for each model that it was wanted for."""
@@ -180,7 +179,6 @@ def scan(bound: Bound, wanted: Wanted, with_terms: Collection[str]) -> Iterator[
         yield Run(
             keys=rows[outer or rows.columns[:1]][np.flatnonzero(is_segment[run])],
             rows=rows,
-            pattern=rows[PATTERN].to_numpy().astype(np.intp) if bound.by_pattern else None,
             statistics=statistics,
             parts=_stacked(parts, start, end - start),
             unmergeable=_stacked(unmergeable, done, count),
@@ -225,17 +223,18 @@ def _collected(
     # A summary has a row for each part and model. A model that it lacks there gets zeros.
     frame = bound.collect(source.statistics(wanted, segments, within))
     is_first = starts(frame, [*segments.columns, *within])
-    part = np.cumsum(is_first) - 1
+    part, models = np.cumsum(is_first) - 1, len(wanted)
+    is_complete = frame.height == models * is_first.sum()
     for name in source.stored.intersection(names):
-        if frame[name].dtype == SKETCH:
-            rows = by_model(frame.with_row_index("row:", 1), "row:", len(wanted), part) - 1
+        if is_complete:
+            found[name] = [frame[name].gather_every(models, at) for at in range(models)]
+        elif frame[name].dtype == SKETCH:
+            rows = by_model(frame.with_row_index("row:", 1), "row:", models, part) - 1
             found[name] = [
                 frame[name].gather(pl.Series(r, dtype=pl.Int64).replace(-1, None)) for r in rows
             ]
-        elif frame.height == len(wanted) * is_first.sum():  # every model has every part
-            found[name] = [frame[name].gather_every(len(wanted), at) for at in range(len(wanted))]
         else:
-            found[name] = [pl.Series(values) for values in by_model(frame, name, len(wanted), part)]
+            found[name] = [pl.Series(values) for values in by_model(frame, name, models, part)]
     return frame[np.flatnonzero(is_first)], found
 
 
@@ -244,6 +243,13 @@ def by_model(frame: pl.DataFrame, name: str, models: int, cell: Indices) -> Floa
     grid = np.zeros((models, cell.max(initial=-1) + 1))
     grid[frame[PRED].to_physical().to_numpy(), cell] = to_array(frame[name])
     return grid
+
+
+def numbered(frame: pl.DataFrame, keys: Sequence[pl.Expr]) -> Indices:
+    """For each row, a number from 0 that it shares with the rows of the same keys."""
+    rows = frame.lazy().with_row_index("row:number")
+    first = rows.select(pl.first("row:number").over(keys)).collect().to_series().to_numpy()
+    return (np.cumsum(first == np.arange(len(first))) - 1)[first]  # type: ignore[no-any-return]
 
 
 def starts(frame: pl.DataFrame, keys: Sequence[str]) -> Mask:

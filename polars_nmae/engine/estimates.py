@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_nmae.core.order_statistics import Quantile
-from polars_nmae.core.sketches import Sketch
+from polars_nmae.core.sketches import without_sketches
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound
@@ -53,8 +53,7 @@ def interval_table(bound: Bound) -> pl.LazyFrame:
     traces = {label: bound.source.trace(metric) for label, metric in bound.metrics.items()}
     wanted = [_wanted(bound, pred, with_signed=False) for pred in bound.preds]
     names = [*(f"{end}:{label}" for label in traces for end in ("low", "high")), "n_units"]
-    numbers = [name for name, s in wanted[0].items() if not isinstance(s, Sketch)]
-    intervals = pl.struct(numbers).map_batches(
+    intervals = pl.struct(list(without_sketches(wanted[0]))).map_batches(
         partial(_intervals_of_totals, traces, bound.confidence),
         pl.Struct(dict.fromkeys(names, pl.Float64)),
         is_elementwise=True,

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from polars_nmae.core.sketches import without_sketches
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Inputs, Trace, trace_of
 from polars_nmae.engine.cells import Cells, to_array, to_frame
-from polars_nmae.engine.moments import SIGNED_ERROR, product, products
-from polars_nmae.engine.segments import SUMMED_ROWS
+from polars_nmae.engine.moments import product, products
+from polars_nmae.engine.segments import SIGNED_ERROR, SUMMED_ROWS
 from polars_nmae.metrics import MeanPred
 from polars_nmae.uncertainty import delta, variances
 from polars_nmae.uncertainty.layout import Floats, Mask
@@ -71,7 +72,7 @@ def linearise(
     """
     columns, exprs = dict[str, Floats](), {}
     for at, (trace, own) in enumerate(drivers.items()):
-        columns |= {name: cells.totals[name] for name in trace.numbers}
+        columns |= {name: cells.totals[name] for name in without_sketches(trace.statistics)}
         for s in own:
             size = sum_of_squares(cells, s) if squares is None else squares[s.name]
             columns[f"step:{s.name}"] = _STEP * np.sqrt(np.abs(size))

@@ -13,12 +13,12 @@ from polars_nmae.core.algebra import over, squared
 from polars_nmae.core.order_statistics import Quantile
 from polars_nmae.core.scope import Scope
 from polars_nmae.core.statistics import Statistic, Sum, total_weight
+from polars_nmae.engine.segments import SIGNED_ERROR
 
 # How far a quantile's interval reaches is known only after the scan, so the scan keeps a ladder
 # of order statistics, each this much further from the quantile than the last.
 RUNG_RATIO = 1.05
 _RUNGS = 100
-SIGNED_ERROR = "sum_error"
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,11 @@ import polars as pl
 
 from polars_nmae.core.metric import LossMetric
 from polars_nmae.core.scoring import by_name
+from polars_nmae.core.sketches import without_sketches
 from polars_nmae.core.statistics import Statistic
 from polars_nmae.core.trace import Trace
 from polars_nmae.engine.bound import Bound
-from polars_nmae.engine.cells import VALUES_PER_RUN, Cells, joined, scan
+from polars_nmae.engine.cells import PATTERN, VALUES_PER_RUN, Cells, joined, scan
 from polars_nmae.engine.estimates import checks_persistence
 from polars_nmae.engine.linear import (
     Linear,
@@ -87,8 +88,9 @@ def _tests(
     factors, names = _factors(trace, trace, own), of_models[0].keys() - {ALL_ROWS, NO_ACTUAL}
     for run in scan(bound, [*of_models, *of_pairs], {driver.name for driver in trace.drivers}):
         is_present = run.parts[trace.count.name] > 0
-        if run.pattern is not None and bound.has_rows:
-            is_present &= (run.pattern >> np.arange(len(traces))[:, None]) % 2 == 1
+        if bound.by_pattern and bound.has_rows:
+            pattern = run.rows[PATTERN].to_numpy().astype(np.intp)
+            is_present &= (pattern >> np.arange(len(traces))[:, None]) % 2 == 1
         is_complete, whole = is_present.all(), run.cells([ALL_ROWS, NO_ACTUAL], slice(None))
         counts = np.array([whole.per_segment(ALL_ROWS), whole.per_segment(NO_ACTUAL)])
         step, found = max(VALUES_PER_RUN // max(is_present.shape[1], 1), 1), []
@@ -180,7 +182,8 @@ def _subtracted(
     trace: Trace, factors: Sequence[Statistic], ours: Cells, pair: Cells
 ) -> tuple[Floats, Linear]:
     """Our score and theirs, and their difference. `pair` has their cells, and the `Difference`s."""
-    totals = {name: np.array([c.totals[name] for c in (ours, pair)]) for name in trace.numbers}
+    names = without_sketches(trace.statistics)
+    totals = {name: np.array([c.totals[name] for c in (ours, pair)]) for name in names}
     if (nans := totals.get(f"n_nan{trace.scope.suffix}")) is not None:
         nans[:] = nans[0] + nans[1]  # a NaN of either model spoils both scores
     drivers = {f: f.theirs if isinstance(f, Difference) else f for f in factors}

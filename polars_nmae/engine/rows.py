@@ -231,8 +231,8 @@ class _Wide:
         """Returns the column of each."""
         columns, new = {}, []
         for name, statistic in statistics.items():
-            is_sketch, fresh = isinstance(statistic, Sketch), f"{len(self._columns)}:{name}"
-            expr = pl.lit(fresh) if is_sketch else statistic.aggregate()
+            expr = statistic.row_bins() if isinstance(statistic, Sketch) else statistic.aggregate()
+            fresh = f"{len(self._columns)}:{name}"
             # The scan may take the terms of an unmergeable statistic, so those must be equal too.
             operands = () if statistic.mergeable else (e.meta for e in statistic.operands)
             columns[name] = self._columns.setdefault((expr.meta, *operands), fresh)

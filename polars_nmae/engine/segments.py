@@ -22,6 +22,7 @@ SCORED_ROWS = "n"
 NO_ACTUAL = "n_missing_actual"
 SUMMED_ROWS = "n_summed"
 """With `sum_to`, the rows inside the scored sums, as "n" then counts the sums."""
+SIGNED_ERROR = "sum_error"
 ROW_COUNTS = (ALL_ROWS, SCORED_ROWS, NO_ACTUAL)
 MAX_CUBE_KEYS = 8
 

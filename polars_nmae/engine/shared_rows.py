@@ -14,12 +14,11 @@ from polars_nmae.core.metric import LossMetric, Metric
 from polars_nmae.core.rows import Rows
 from polars_nmae.core.trace import Inputs, inputs_suffix, trace_of
 from polars_nmae.engine.bound import Bound
-from polars_nmae.engine.cells import PATTERN, by_model, to_frame
+from polars_nmae.engine.cells import PATTERN, by_model, numbered, to_frame
 from polars_nmae.engine.rows import RowSource
 from polars_nmae.engine.segments import ALL_ROWS, NO_ACTUAL, SCORED_ROWS
 from polars_nmae.engine.stored import BATCH, StoredSource
 from polars_nmae.inputs.frames import reusable
-from polars_nmae.uncertainty.layout import Indices
 
 Pair: TypeAlias = tuple[int, int]
 """The positions of our model and theirs."""
@@ -125,7 +124,7 @@ def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Bo
     """A summary can pair two models only if, in each cell, they have the same rows or one has none."""
     count, keys = source.trace(bound.metric).count.name, [*map(literal_column, source.keys)]
     frame = bound.collect(source.frame)
-    cell = _numbered(frame, [*keys, pl.col(BATCH)])
+    cell = numbered(frame, [*keys, pl.col(BATCH)])
     rows, complete, no_actual, scored = (
         by_model(frame, name, len(source.preds), cell)
         for name in (ALL_ROWS, SCORED_ROWS, NO_ACTUAL, count)
@@ -134,7 +133,7 @@ def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Bo
     is_whole = (complete + no_actual == rows) | source.common_rows
     same_keys = np.zeros(rows.shape[1], np.intp)
     if not rows.all():
-        same_keys[cell] = _numbered(frame, keys or [pl.lit(0)])
+        same_keys[cell] = numbered(frame, keys or [pl.lit(0)])
     for a, b in (pair for pair in pairs if pair[0] != pair[1]):
         is_same = (rows[a] == rows[b]) & (scored[a] == scored[b]) & is_whole[a] & is_whole[b]
         # Two batches with the same keys and a different model each may share rows, or not.
@@ -149,12 +148,5 @@ def _of_summary(bound: Bound, source: StoredSource, pairs: Sequence[Pair]) -> Bo
     if scored.all():
         return bound
     states = to_frame({str(at): s for at, s in enumerate(np.sign(rows) + np.sign(scored))})
-    pattern = pl.Series(PATTERN, _numbered(states, [pl.col(name) for name in states.columns])[cell])
+    pattern = pl.Series(PATTERN, numbered(states, [pl.col(name) for name in states.columns])[cell])
     return replace(bound.on(frame.with_columns(pattern).lazy()), by_pattern=True)
-
-
-def _numbered(frame: pl.DataFrame, keys: Sequence[pl.Expr]) -> Indices:
-    """For each row, a number from 0 that it shares with the rows of the same keys."""
-    numbered = frame.lazy().with_row_index("row:number")
-    first = numbered.select(pl.first("row:number").over(keys)).collect().to_series().to_numpy()
-    return (np.cumsum(first == np.arange(len(first))) - 1)[first]  # type: ignore[no-any-return]

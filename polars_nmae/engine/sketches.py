@@ -40,7 +40,7 @@ def _sketched(
     merges: Mapping[str, pl.Expr],
 ) -> pl.LazyFrame:
     scope, values = sketch.scope, pl.col(VALUES)
-    binned = rows.with_columns(sketch.bin_of(scope.nulled(sketch.values)).alias(VALUES))
+    binned = rows.with_columns(sketch.row_bins().alias(VALUES))
     weight = scope.count(None) if scope.weight is None else scope.weight.sum()
     bins = aggregate(binned, [*keys, VALUES], {**aggregations, WEIGHTS: weight}).sort(VALUES)
     bins = bins.with_columns(

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_nmae.core.order_statistics import TIE_TOLERANCE
-from polars_nmae.core.sketches import BinnedQuantile, Sketch
+from polars_nmae.core.sketches import BinnedQuantile, without_sketches
 from polars_nmae.core.statistics import Comoment, Extreme, Statistic, scored_count, taken_among
 from polars_nmae.engine.binned import entries_of, has_nan
 from polars_nmae.engine.cells import VALUES_PER_RUN, Column, to_frame
@@ -35,12 +35,12 @@ def slid(
     series, time = series[order] * len(firsts), time[order]
     first = np.searchsorted(series + time, series + firsts[time])
     blocks = Partition.starting_at(np.diff(series + _block_starts(firsts)[time], prepend=-1) != 0)
-    numbers = {n: s for n, s in taken_among(statistics).items() if not isinstance(s, Sketch)}
+    numbers = without_sketches(taken_among(statistics))
     values = {name: _neutral_if_null(cells[name], s) for name, s in numbers.items()}
 
     heads, tails = ({name: np.empty_like(v) for name, v in values.items()} for _ in range(2))
-    for _, at in blocks.matrices(np.ones(len(order), bool)):
-        for found, rows in ((heads, order[at]), (tails, order[at[:, ::-1]])):
+    for _, at in blocks.by_length(order):
+        for found, rows in ((heads, at), (tails, at[:, ::-1])):
             for name, running in _running(numbers, {n: v[rows] for n, v in values.items()}).items():
                 found[name][rows] = running
     reaches_back = first < blocks.repeat(blocks.starts)

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_nmae.core.statistics import taken_among
 from polars_nmae.engine.bound import Bound, Frame
+from polars_nmae.engine.cells import numbered
 from polars_nmae.engine.segments import PRED
 from polars_nmae.engine.sliding import slid
 from polars_nmae.engine.tables import wanted_by, with_scores
@@ -18,28 +19,21 @@ _MOST_PAIRS, _MOST_ROWS_HELD = 20_000_000, 200_000_000
 _END = "window:end"
 
 
-def window_table(bound: Bound, table_of: Callable[[Bound], Frame]) -> Frame:
+def window_table(bound: Bound, key: str, length: str, table_of: Callable[[Bound], Frame]) -> Frame:
     """The rows that `table_of` gives, each scored on its window.
 
     A subtotal that pools all times, and a segment whose time is null, stay as they are.
     """
-    source, (key, length) = bound.source, bound.window or ("", "")
+    source = bound.source
     merges = all(source.trace(metric).mergeable for metric in bound.metrics.values())
     if not merges or bound.ci is not None or bound.sum_to or bound.average_over:
-        return _from_repeated_rows(bound.on(reusable(source.frame)), table_of, merges)
+        return _from_repeated_rows(bound.on(reusable(source.frame)), key, length, table_of, merges)
     wanted = wanted_by(source, bound.metrics.values())
     cells = bound.collect(source.statistics([*map(taken_among, wanted)], bound.segments))
     times, firsts = _times(cells[key], length)
-    others = [column for column in (*bound.segments.columns, PRED) if column != key]
-    numbers = (
-        cells.lazy()
-        .with_row_index(_END)
-        .select(
-            series=pl.first(_END).over(others),
-            time=pl.col(key).replace_strict(times, range(len(times)), default=len(times)),
-        )
-    )
-    series, time = (column.to_numpy().astype(np.intp) for column in numbers.collect())
+    series = numbered(cells, [pl.col(c) for c in (*bound.segments.columns, PRED) if c != key])
+    codes = cells[key].replace_strict(times, range(len(times)), default=len(times))
+    time = codes.to_numpy().astype(np.intp)
     windows = slid(cells, wanted[0], series, time, np.append(firsts, len(times)))
     return with_scores(cells.with_columns(windows).lazy(), bound)
 
@@ -57,9 +51,11 @@ def _times(key: pl.Series, length: str) -> tuple[pl.Series, Indices]:
     return values[key.name], ends.search_sorted(starts, "right").to_numpy().astype(np.intp)
 
 
-def _from_repeated_rows(bound: Bound, table_of: Callable[[Bound], Frame], merges: bool) -> Frame:
+def _from_repeated_rows(
+    bound: Bound, key: str, length: str, table_of: Callable[[Bound], Frame], merges: bool
+) -> Frame:
     """For what needs more than merged statistics: each row is repeated for each of its windows."""
-    (key, length), frame, segments = bound.window or ("", ""), bound.source.frame, bound.segments
+    frame, segments = bound.source.frame, bound.segments
     counts = bound.collect(frame.group_by(key).agg(pl.len().cast(pl.Int64).alias(_END)))
     times, firsts = _times(counts[key], length)
     widths = np.arange(1, len(times) + 1) - firsts
@@ -78,6 +74,6 @@ def _from_repeated_rows(bound: Bound, table_of: Callable[[Bound], Frame], merges
     source = replace(bound.source, frame=repeated, height=None)
     plain, windows = (bound.collect(table_of(b)) for b in (bound, replace(bound, source=source)))
     names, has_time = [*segments.columns, PRED], pl.col(key).is_not_null()
-    numbered = plain.with_row_index(_END)
-    windows = windows.filter(has_time).join(numbered.select(*names, _END), names, nulls_equal=True)
-    return pl.concat([numbered.filter(~has_time), windows], how="diagonal").sort(_END)
+    placed = plain.with_row_index(_END)
+    windows = windows.filter(has_time).join(placed.select(*names, _END), names, nulls_equal=True)
+    return pl.concat([placed.filter(~has_time), windows], how="diagonal").sort(_END)

@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_nmae.core.errors import listed, without_secrets
 from polars_nmae.core.metric import Metric
-from polars_nmae.engine.segments import PRED
+from polars_nmae.engine.segments import PRED, SIGNED_ERROR
 from polars_nmae.engine.stored import BATCH
 from polars_nmae.inputs.listing import File, Paths, list_files
 from polars_nmae.inputs.stores import StorageOptions, T, for_each, is_url, reaching
@@ -110,7 +110,7 @@ def _cells(contents: list[bytes], keys: Sequence[str], statistics: Sequence[str]
     if absent := [column for column in columns if column not in cells.columns]:
         raise ValueError(f"it lacks {listed(absent)}, which its metrics need")
     # Older files have the signed errors only if one of their metrics needs them.
-    return pl.DataFrame([column for column in cells if column.name in {*columns, "sum_error"}])
+    return pl.DataFrame([column for column in cells if column.name in {*columns, SIGNED_ERROR}])
 
 
 def is_summary(file: File, options: StorageOptions | None) -> bool:

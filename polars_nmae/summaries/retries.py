@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import polars as pl
 
 from polars_nmae.core.columns import literal_column
-from polars_nmae.engine.segments import ALL_ROWS, PRED, SCORED_ROWS
+from polars_nmae.engine.segments import ALL_ROWS, PRED, SCORED_ROWS, SIGNED_ERROR
 from polars_nmae.engine.stored import BATCH
 
 Shape: TypeAlias = tuple[str, int]
@@ -15,7 +15,7 @@ Shape: TypeAlias = tuple[str, int]
 
 _LEAST_ROWS = 100
 _LEAST_BITS = 16
-_ERROR, _ABSOLUTE = "sum_error", "sum_abs_error"
+_ABSOLUTE = "sum_abs_error"
 
 
 class Print(NamedTuple):
@@ -39,7 +39,7 @@ def fingerprints(cells: pl.DataFrame, keys: Sequence[str]) -> Iterator[tuple[Sha
 
     That number is rounded, since the last digits of a sum depend on the order of its rows.
     """
-    error = pl.col(_ERROR).abs() if _ERROR in cells.columns else pl.lit(0.0)
+    error = pl.col(SIGNED_ERROR).abs() if SIGNED_ERROR in cells.columns else pl.lit(0.0)
     dates = cells.lazy().group_by(BATCH, PRED, _date_hash(cells, keys).alias("batch:date"))
     sums = dates.agg(pl.sum(SCORED_ROWS), shape=(_cell_hash(keys) // 2**32).sum(), size=error.sum())
     of_dates = sums.collect()
@@ -68,8 +68,8 @@ def is_retry(first: Print, second: Print, keys: Sequence[str], alike: int) -> bo
         return False
     sums = {one[n].abs().cast(pl.Float32).sum(): n for n in shared if n.startswith("sum_")}
     has_both_signs = pl.lit(False)
-    if {_ERROR, _ABSOLUTE} <= {*shared}:
-        has_both_signs = pl.col(_ABSOLUTE) > pl.col(_ERROR).abs() * (1 + 1e-9)
+    if {SIGNED_ERROR, _ABSOLUTE} <= {*shared}:
+        has_both_signs = pl.col(_ABSOLUTE) > pl.col(SIGNED_ERROR).abs() * (1 + 1e-9)
     bits = (one.select(_bits(name, has_both_signs, shared)).item() for name in sums.values())
     return bool(sum(bits) >= _LEAST_BITS + 2 * math.log2(max(alike - 1, 1)))
 
@@ -87,7 +87,9 @@ def _bits(name: str, has_both_signs: pl.Expr, names: Sequence[str]) -> pl.Expr:
     """Minus log₂ of the chance that other rows give these sums, which vary by √n times their mean."""
     total, rows = pl.col(name).abs(), pl.col(SCORED_ROWS)
     # A signed sum varies as much as the sum of its terms' sizes.
-    spread = (pl.col(_ABSOLUTE) if name == _ERROR and _ABSOLUTE in names else total) / rows.sqrt()
+    spread = (
+        pl.col(_ABSOLUTE) if name == SIGNED_ERROR and _ABSOLUTE in names else total
+    ) / rows.sqrt()
     last_digit = 10.0 ** (total.log10().floor() - _digits(total) + 1)
     bits = (2.5 * spread / last_digit).log(2).clip(0)
     # Rows that are all alike have a mean of few digits, or a mean square that is the square of one.

@@ -57,7 +57,7 @@ class Summary(Stored):
     _definition: Definition
     _metrics: dict[str, Metric]
     _gaps: pl.DataFrame | None = None
-    """After a filter, the cells that it kept of `gaps_of` the whole."""
+    """After a filter, the cells that it kept of those that `with_gaps` gave the whole."""
 
     @property
     def actual(self) -> str:
@@ -200,9 +200,12 @@ class Summary(Stored):
             cells = cells.vstack(self._gaps)
         return with_gaps(cells, self.keys)
 
+    @cached_property
+    def _with_lacking(self) -> pl.DataFrame:
+        return with_lacking(self._all_cells, self.keys)
+
     def _source(self) -> StoredSource:
-        preds, keys = self.preds, self.keys
-        cells = with_lacking(self._all_cells, keys)
+        preds, keys, cells = self.preds, self.keys, self._with_lacking
         return StoredSource(
             cells.lazy().with_columns(pl.col(PRED).cast(pl.Enum(preds))),
             preds,

@@ -9,7 +9,7 @@ import numpy as np
 from polars_nmae.uncertainty.layout import Floats, Layout, Mask, Partition
 from polars_nmae.uncertainty.variances import Spread, centred, spread
 
-_ROUNDING = 1e-11
+ROUNDING = 1e-11
 """A variance below this share of its terms' sum of squares is only rounding error."""
 
 
@@ -40,7 +40,7 @@ def spread_of_cells(
     loss: Floats | None,
 ) -> Spread:
     """`variances.spread`, with no variance where the influences are only rounding error."""
-    cells, floor = layout.cells, _ROUNDING * scale
+    cells, floor = layout.cells, ROUNDING * scale
     if (is_flat := cells.sum(influence * influence) <= floor).any():
         influence = np.where(cells.repeat(is_flat), 0.0, influence)
     loss = None if loss is None else centred(loss, weight, cells)
@@ -59,7 +59,7 @@ def squared_influences(slopes: Sequence[Floats], products: Sequence[Floats]) -> 
         part = slopes[i] * slopes[j] * product
         total += part if i == j else 2 * part
         scale += part if i == j else 0
-    return np.where(total - _ROUNDING * scale <= 0, 0.0, total)
+    return np.where(total - ROUNDING * scale <= 0, 0.0, total)
 
 
 def skewness(mean: Floats, second: Sequence[Floats], third: Sequence[Floats]) -> Floats:

@@ -39,15 +39,21 @@ class Partition:
         """Picks each cell's unit from an array of units."""
         return slice(None) if self.of_cell is None else self.of_cell
 
+    def by_length(
+        self, of_units: NDArray[_Kind], least: int = 1
+    ) -> Iterator[tuple[Indices, NDArray[_Kind]]]:
+        """For each length from `least` on, the segments that have it and a row of values for each."""
+        for length in np.unique(self.lengths[self.lengths >= least]):
+            segments = np.flatnonzero(self.lengths == length)
+            yield segments, sliding_window_view(of_units, length)[self.starts[segments]]
+
     def matrices(self, is_used: Mask) -> Iterator[tuple[Indices, Indices]]:
         """The series that have equally many used units, and a row of those units for each.
 
         A series is one model's segment. Both are given as positions in the flattened arrays.
         """
-        used, series = np.flatnonzero(is_used), Partition(self.sum(is_used).astype(np.intp).ravel())
-        for length in np.unique(series.lengths[series.lengths > 0]):
-            chosen = np.flatnonzero(series.lengths == length)
-            yield chosen, sliding_window_view(used, length)[series.starts[chosen]]
+        series = Partition(self.sum(is_used).astype(np.intp).ravel())
+        return series.by_length(np.flatnonzero(is_used))
 
     def totals(self, of_cells: Floats) -> Floats:
         """Add the cells of each unit up."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polars_nmae.uncertainty.delta import ROUNDING
 from polars_nmae.uncertainty.layout import Floats, Indices, Mask, Partition
 from polars_nmae.uncertainty.significance import log_mean
 from polars_nmae.uncertainty.variances import Spread
@@ -73,7 +74,9 @@ def paired(
     in_both = 2 * clusters.sum(was & stays) / (clusters.sum(was) + clusters.sum(stays))
     fewest = np.minimum(spreads[0].degrees, spreads[1].degrees)
     return apart._replace(
-        variance=np.where(apart.variance == 0, 0, apart.variance * np.where(left < 1e-11, 0, left)),
+        variance=np.where(
+            apart.variance == 0, 0, apart.variance * np.where(left < ROUNDING, 0, left)
+        ),
         degrees=(1 - in_both) * apart.degrees + in_both * fewest,
         units=apart.units / (1 + in_both),
     )

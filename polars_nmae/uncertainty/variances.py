@@ -1,14 +1,13 @@
 """The variance of a sum of influences: over independent units, over time, or both."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtri, fdtri
 
 from polars_nmae.uncertainty import BLOCKS
-from polars_nmae.uncertainty.layout import MIN_UNITS, Floats, Indices, Layout, Mask, Partition
+from polars_nmae.uncertainty.layout import MIN_UNITS, Floats, Layout, Mask, Partition
 
 SHORT_SERIES = 100
 """From this many times on, a series is never too persistent for an interval."""
@@ -104,6 +103,8 @@ def multi_way(ways: Sequence[Spread], variance_by_all: Floats | None) -> Spread:
 
     Ways that are not crossed have no variance by all, and the last is a spare for the first.
     """
+    if len(ways) == 1:
+        return ways[0]
     if variance_by_all is None:
         return ways[-1].where(np.isnan(ways[0].degrees), ways[0])
     variances, degrees, units, skews = np.swapaxes(ways, 0, 1)
@@ -161,7 +162,7 @@ def is_too_persistent(layout: Layout, error: Floats, weight: Floats, rows: Float
     times, error, weight = Partition(times.lengths), times.totals(error), times.totals(weight)
     own, [totals] = _series(times, rows, [centred(error, weight, times)], None)
     is_lasting = np.zeros(len(own.lengths), bool)
-    for segments, series in _by_length(own, totals):
+    for segments, series in own.by_length(totals, MIN_UNITS):
         count = series.shape[1]
         observed, r = autocorrelation(series)
         is_few = count * (1 - r) / (1 + r) < _ENOUGH_INDEPENDENT_TIMES
@@ -190,7 +191,7 @@ def _of_units(
 def _of_times(times: Partition, totals: Sequence[Floats], horizon: int | None) -> Spread:
     plain = _of_units(times, *totals)
     variance, degrees, share = np.full((3, len(times.lengths)), np.nan)
-    for segments, series in _by_length(times, totals[0]):
+    for segments, series in times.by_length(totals[0], MIN_UNITS):
         found = diebold_mariano(series, horizon) if horizon else long_run(series)
         variance[segments], degrees[segments], share[segments] = found
     degrees = np.minimum(degrees, plain.degrees)
@@ -221,13 +222,6 @@ def _series(
 def _reshaped(flat: Spread, like: Floats) -> Spread:
     """Give the spread of `_series` back its axis of models."""
     return Spread(*(values.reshape(*like.shape[:-1], -1) for values in flat))
-
-
-def _by_length(times: Partition, totals: Floats) -> Iterator[tuple[Indices, Floats]]:
-    """For each length of series, the segments that have it and a matrix of their series."""
-    for length in np.unique(times.lengths[times.lengths >= MIN_UNITS]):
-        segments = np.flatnonzero(times.lengths == length)
-        yield segments, sliding_window_view(totals, length)[times.starts[segments]]
 
 
 def _lagged(series: Floats, lag: int) -> Floats:

@@ -26,8 +26,6 @@ class Search(NamedTuple):
 
     tries: Floats
     """Multiplies the p-value."""
-    rows: Floats
-    """Those by which a rise is gross."""
     is_brief: Mask
     """Whether it has at most half the times of the earlier one, which then sets the variance."""
 
@@ -83,7 +81,6 @@ def verdicts(
         is_untested &= ~np.isnan(degrees)
         # A short history has so few degrees that its test would excuse a tenfold error.
         alone = t_test(excess, error, np.maximum(degrees, 10)).p_above * search.tries
-        is_far = is_gross(1 + rise, 1 + margin, search.rows)
         is_far &= np.where(has_test, (alone < FALSE_ALARMS) | ~search.is_brief, old != 0)
     fails = is_over & ((holm(p_value) < FALSE_ALARMS) | is_untested | is_far)
     fails |= has_actuals & ~np.isfinite(new)

@@ -13,6 +13,10 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_nmae as pn
+from polars_nmae.core.statistics import taken_among
+from polars_nmae.engine.binding import bind
+from polars_nmae.engine.options import Options
+from polars_nmae.engine.tables import wanted_by
 from tests.reference import order_statistic
 from tests.support import counting_scan, examples, physical_plan, sample
 
@@ -105,3 +109,18 @@ def test_a_wrong_accuracy_is_refused(accuracy):
     for metric in (pn.MedAE, pn.MdAPE, lambda **options: pn.ErrorQuantile(quantile=0.5, **options)):
         with pytest.raises(ValueError, match="accuracy must be"):
             metric(accuracy=accuracy)
+
+
+def test_a_sketch_that_no_model_changes_is_taken_once():
+    class MedianActual(pn.Metric):
+        def formula(self, rows):
+            return rows.quantile("actual", rows.actual, 0.5, accuracy=0.01)
+
+    rows = sample()
+    bound = bind(rows, "y", ["p", "q"], MedianActual(), Options())
+    _, (ours, theirs) = bound.source.scan(
+        [taken_among(own) for own in wanted_by(bound.source, [bound.metric])], bound.segments
+    )
+    assert ours["sketch_0.01_actual"] == theirs["sketch_0.01_actual"]
+    scores = pn.evaluate(rows, "y", ["p", "q"], MedianActual())["median_actual"]
+    assert scores.to_list() == pytest.approx([rows["y"].quantile(0.5, "lower")] * 2, rel=0.01)
